@@ -1,0 +1,43 @@
+PYTHON ?= python3
+PYTEST_ARGS ?= -n auto --maxprocesses 4
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: venv demo test test-all test-system test-wheel soak bench lint
+
+venv: $(READY)
+
+$(BIN)/uv:
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet uv
+
+$(READY): pyproject.toml | $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	touch $@
+
+demo: $(READY)
+	$(BIN)/pglof demo
+
+test: $(READY)
+	$(BIN)/pytest $(PYTEST_ARGS)
+
+test-all: $(READY)
+	for version in 15 16 17 18; do PGLOF_TEST_PG_VERSION=$$version $(MAKE) test || exit; done
+
+test-system: $(READY)
+	$(BIN)/pytest -m system
+
+test-wheel: $(READY)
+	$(BIN)/pytest -m wheel
+
+soak: $(READY)
+	$(BIN)/pytest -m soak
+
+bench: $(READY)
+	$(BIN)/python -m bench
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
