@@ -1,0 +1,25 @@
+"""Show long steps on standard error, which keeps standard output for results."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from pglof.install.progress import Progress
+
+
+@contextmanager
+def steps() -> Iterator[Progress]:
+    """A line for each step; on a terminal, a spinner and a clock too."""
+    from rich import progress
+    from rich.console import Console
+
+    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    with progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TimeElapsedColumn(),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal,
+    ) as clock:
+        clock.add_task("", total=None)
+        yield console.print

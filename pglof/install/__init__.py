@@ -1,0 +1,1 @@
+"""Put pglof into a database, check it, and take it out."""

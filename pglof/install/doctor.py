@@ -1,0 +1,147 @@
+"""Find what keeps pglof from working in a database, and say how to mend it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import psycopg
+
+from pglof.errors import LofError
+from pglof.install import host, state
+from pglof.install.errors import explain
+from pglof.install.public import public_objects
+from pglof.install.runtime import Runtime, current_build
+from pglof.install.session import Connection, transaction, value
+from pglof.install.state import Installation
+
+_REINSTALL = "Run pglof install as a superuser."
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One check's result. It passed if there is nothing to fix."""
+
+    subject: str
+    detail: str
+    fix: str | None = None
+
+
+def diagnose(dsn: str) -> list[Finding]:
+    findings: list[Finding] = []
+    try:
+        with transaction(dsn) as (connection, _):
+            for finding in _examine(connection):
+                findings.append(finding)
+    except psycopg.Error as error:
+        problem = explain(error)
+        subject = "installation" if findings else "connection"
+        findings.append(Finding(subject, problem.message, problem.hint or _REINSTALL))
+    return findings
+
+
+def _examine(connection: Connection) -> Iterator[Finding]:
+    info = connection.info
+    version = info.parameter_status("server_version")
+    yield Finding("connection", f'PostgreSQL {version}, database "{info.dbname}", as "{info.user}"')
+
+    superuser = state.is_superuser(connection)
+    try:
+        if superuser:
+            state.refuse_untrusted_schema(connection)
+    except LofError as error:
+        yield Finding("privilege", error.message, error.hint)
+        return
+    if _lacks_usage(connection, "pglof"):
+        yield _missing_usage(connection, "pglof")
+        return
+
+    installation = state.read_installation(connection)
+    if installation is None:
+        if superuser:
+            yield _language(connection)
+        yield Finding("installation", "pglof is not in this database", "Run pglof install.")
+        return
+    yield _version(installation)
+    yield _privilege(connection, installation)
+    if installation.runtime is None:
+        yield Finding("language", "installed without PL/Python, so the client computes")
+        return
+    yield (language := _language(connection))
+    if language.fix:
+        return
+    if superuser:
+        yield (python := _python(connection))
+        if python.fix:
+            return
+    yield _runtime(connection, installation.runtime)
+
+
+def _language(connection: Connection) -> Finding:
+    if state.language_is_available(connection):
+        return Finding("language", "the server has plpython3u")
+    fix = f"On the server (Debian or Ubuntu): {state.language_package(connection)}"
+    return Finding("language", "the server lacks plpython3u", fix)
+
+
+def _version(installation: Installation) -> Finding:
+    try:
+        state.refuse_downgrade(installation)
+    except LofError as error:
+        return Finding("version", error.message, error.hint)
+    if installation.version != state.VERSION:
+        detail = f"the database has pglof {installation.version}, and the client {state.VERSION}"
+        return Finding("version", detail, "Run pglof install.")
+    if installation.runtime and installation.runtime.build != current_build():
+        detail = f"the server has build {installation.runtime.build}, the client {current_build()}"
+        return Finding("version", detail, _REINSTALL)
+    return Finding("version", f"pglof {state.VERSION} in both the database and the client")
+
+
+def _privilege(connection: Connection, installation: Installation) -> Finding:
+    if _lacks_usage(connection, installation.schema):
+        return _missing_usage(connection, installation.schema)
+    functions = [
+        each.oid
+        for each in public_objects(connection, installation.schema)
+        if each.kind == "FUNCTION"
+    ]
+    denied = value(
+        connection,
+        "SELECT string_agg(f::regproc::text, ', ') FROM unnest(%s::oid[]) f"
+        " WHERE NOT has_function_privilege(f, 'EXECUTE')",
+        [functions],
+    )
+    if denied:
+        fix = f"As their owner: GRANT EXECUTE ON FUNCTION {denied} TO {_role(connection)}"
+        return Finding("privilege", f"this role may not call {denied}", fix)
+    return Finding("privilege", f'this role may call the functions in "{installation.schema}"')
+
+
+def _python(connection: Connection) -> Finding:
+    try:
+        with connection.transaction():
+            server = host.describe(connection)
+    except LofError as error:
+        return Finding("python", error.message, error.hint)
+    return Finding("python", f"Python {server.python} on {server.platform}")
+
+
+def _runtime(connection: Connection, runtime: Runtime) -> Finding:
+    reason = value(connection, "SELECT pglof.load_runtime()")
+    if reason is not None:
+        return Finding("runtime", reason, _REINSTALL)
+    return Finding("runtime", f"loads from {runtime.paths[0]}")
+
+
+def _lacks_usage(connection: Connection, schema: str) -> bool:
+    query = "SELECT NOT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = %s"
+    return bool(value(connection, query, [schema]))
+
+
+def _missing_usage(connection: Connection, schema: str) -> Finding:
+    name = value(connection, "SELECT quote_ident(%s)", [schema])
+    fix = f"As its owner: GRANT USAGE ON SCHEMA {name} TO {_role(connection)}"
+    return Finding("privilege", f'this role may not use schema "{schema}"', fix)
+
+
+def _role(connection: Connection) -> str:
+    return str(value(connection, "SELECT quote_ident(current_user)"))

@@ -1,0 +1,172 @@
+"""Install or upgrade pglof in one transaction."""
+
+from dataclasses import dataclass
+from pathlib import PurePosixPath
+
+from psycopg import sql
+
+from pglof.errors import LofError
+from pglof.install import host, runtime, state
+from pglof.install.migrate import migrate
+from pglof.install.privileges import default_grants_suspended
+from pglof.install.progress import Progress, silent
+from pglof.install.public import public_objects
+from pglof.install.runtime import Runtime
+from pglof.install.scripts import scripts
+from pglof.install.session import Connection, lock, transaction, value
+from pglof.install.state import Installation
+
+DEFAULT_SCHEMA = "public"
+DEFAULT_MAX_MEMORY = "4GB"
+_LONGEST_NAME = 63
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What is installed now, and what the user should know about it."""
+
+    installation: Installation
+    note: str | None = None
+
+
+def install(
+    dsn: str,
+    *,
+    schema: str | None = None,
+    max_memory: str | None = None,
+    runtime_dir: str | None = None,
+    python: bool = True,
+    progress: Progress = silent,
+) -> Outcome:
+    """Options that are left out keep the values of the earlier install."""
+    with transaction(dsn) as (connection, wrapped):
+        lock(connection)
+        state.refuse_untrusted_schema(connection)
+        earlier = state.read_installation(connection)
+        if earlier:
+            state.refuse_downgrade(earlier)
+        if state.is_standby(connection):
+            return _equip_standby(connection, earlier, progress)
+
+        schema = _choose_schema(schema, earlier)
+        limit = _choose_max_memory(connection, max_memory, earlier)
+        earlier_runtime = earlier.runtime if earlier else None
+        obstacle = _obstacle_to_python(connection) if python else "--no-python was given"
+        if obstacle and python and earlier_runtime:
+            raise LofError(
+                f"pglof runs inside this database, and cannot be upgraded there: {obstacle}",
+                hint="Mend that, or pass --no-python to compute in clients from now on.",
+            )
+        shipped = None if obstacle else _ship(connection, runtime_dir, earlier_runtime, progress)
+        installation = Installation(state.VERSION, schema, shipped, limit)
+
+        progress("Installing the SQL functions")
+        _create_schema(connection, schema)
+        if earlier and earlier.schema != schema:
+            _move_public_objects(connection, earlier.schema, schema)
+        with default_grants_suspended(connection):
+            _create_schema(connection, "pglof")
+            migrate(wrapped)
+            state.write_installation(connection, installation)
+            for script in scripts(schema, shipped, limit):
+                connection.execute(script)
+        if shipped:
+            _warm(connection, progress)
+    return Outcome(installation, _without_python(obstacle) if obstacle else None)
+
+
+def _choose_schema(schema: str | None, earlier: Installation | None) -> str:
+    if schema is None:
+        return earlier.schema if earlier else DEFAULT_SCHEMA
+    if schema == "pglof" or not 0 < len(schema.encode()) <= _LONGEST_NAME:
+        raise LofError(
+            f'the lof_* functions cannot go into a schema named "{schema}"',
+            hint=f"Pass a name of 1 to {_LONGEST_NAME} bytes, other than pglof, as --schema.",
+        )
+    return schema
+
+
+def _choose_max_memory(
+    connection: Connection, size: str | None, earlier: Installation | None
+) -> int:
+    if size is None and earlier:
+        return earlier.max_memory
+    limit: int = value(connection, "SELECT pg_size_bytes(%s)", [size or DEFAULT_MAX_MEMORY])
+    if limit < 1 << 20:
+        raise LofError(
+            f"a memory limit of {limit} bytes is too small",
+            hint="Pass --max-memory with a unit, such as 512MB or 8GB.",
+        )
+    return limit
+
+
+def _obstacle_to_python(connection: Connection) -> str | None:
+    if not state.is_superuser(connection):
+        return "PL/Python needs a superuser"
+    if not state.language_is_available(connection):
+        package = state.language_package(connection)
+        return f"the server lacks PL/Python (on Debian or Ubuntu: {package})"
+    return None
+
+
+def _without_python(obstacle: str) -> str:
+    return (
+        f"Nothing is computed in the server, because {obstacle}. The pglof commands (scores, "
+        "check, track, refresh and the rest) compute in the client instead. Tracked views and "
+        "lof_status work as usual; a SQL call such as lof_scores() names the command to run."
+    )
+
+
+def _ship(
+    connection: Connection, directory: str | None, earlier: Runtime | None, progress: Progress
+) -> Runtime:
+    connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
+    server = host.describe(connection)
+    if directory is None and earlier:
+        # A database restored on another host names a directory that means nothing there.
+        kept = str(PurePosixPath(earlier.paths[0]).parent)
+        directory = kept if host.has_directory(connection, kept) else None
+    planned = runtime.plan(server, directory)
+    runtime.ship(connection, server, planned, progress)
+    return planned
+
+
+def _equip_standby(
+    connection: Connection, installed: Installation | None, progress: Progress
+) -> Outcome:
+    """The replicated functions name the runtime's paths, so the standby needs those very ones."""
+    if installed is None:
+        raise LofError(
+            "this server is a standby, and its primary does not have pglof",
+            hint="Run pglof install on the primary first.",
+        )
+    if installed.runtime is None:
+        return Outcome(installed, "This standby needs nothing: pglof computes in clients.")
+    if installed.runtime.build != runtime.current_build():
+        raise LofError(
+            "the primary has another build of pglof than this client",
+            hint="Run pglof install on the primary first, from this client.",
+        )
+    runtime.ship(connection, host.describe(connection), installed.runtime, progress)
+    _warm(connection, progress)
+    return Outcome(installed, "This server is a standby, so only the runtime was installed.")
+
+
+def _create_schema(connection: Connection, name: str) -> None:
+    # IF NOT EXISTS would ask for CREATE on the database even where the schema is there.
+    if not value(connection, "SELECT true FROM pg_namespace WHERE nspname = %s", [name]):
+        connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(name)))
+        connection.execute(
+            sql.SQL("GRANT USAGE ON SCHEMA {} TO PUBLIC").format(sql.Identifier(name))
+        )
+
+
+def _move_public_objects(connection: Connection, old: str, new: str) -> None:
+    for kind, identity, *_ in public_objects(connection, old):
+        move = sql.SQL("ALTER {} {} SET SCHEMA {}")
+        connection.execute(move.format(sql.SQL(kind), sql.SQL(identity), sql.Identifier(new)))
+
+
+def _warm(connection: Connection, progress: Progress) -> None:
+    progress("Compiling the kernels (a minute or so, the first time)")
+    connection.execute("SELECT pglof.warm()")

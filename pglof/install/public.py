@@ -1,0 +1,38 @@
+"""Find pglof's objects outside its own schema, among the users' own."""
+
+import re
+from typing import NamedTuple
+
+from pglof.install.resources import SQL
+from pglof.install.session import Connection
+
+_OBJECTS = """
+SELECT 'FUNCTION', p.oid::regprocedure::text, p.tableoid, p.oid
+FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
+WHERE n.nspname = %(schema)s AND p.proname = ANY (%(names)s)
+  AND CASE WHEN p.prokind = 'f' THEN pg_get_functiondef(p.oid) ~ 'pglof' END
+UNION ALL
+SELECT 'TYPE', c.oid::regclass::text, t.tableoid, t.oid
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_type t ON t.oid = c.reltype
+WHERE n.nspname = %(schema)s AND c.relname = 'lof_tuning' AND c.relkind = 'c'
+UNION ALL
+SELECT 'VIEW', c.oid::regclass::text, c.tableoid, c.oid
+FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
+WHERE n.nspname = %(schema)s AND c.relname = 'lof_status' AND c.relkind = 'v'
+"""
+
+
+class PublicObject(NamedTuple):
+    kind: str
+    identity: str
+    catalog: int
+    oid: int
+
+
+def public_objects(connection: Connection, schema: str) -> list[PublicObject]:
+    """A function is pglof's if the scripts know its name and it calls into pglof."""
+    names = {
+        name for path in SQL.rglob("*.sql") for name in re.findall(r"\blof_\w+", path.read_text())
+    }
+    rows = connection.execute(_OBJECTS, {"schema": schema, "names": sorted(names)})
+    return [PublicObject(*row) for row in rows]

@@ -1,0 +1,5 @@
+"""A private PostgreSQL with PL/Python, for the demo and the tests."""
+
+from pglof.server.cluster import Server
+
+__all__ = ["Server"]

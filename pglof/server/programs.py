@@ -1,0 +1,73 @@
+"""Fetch PostgreSQL and PL/Python from conda-forge, once for all data directories."""
+
+import asyncio
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from pglof.errors import LofError
+from pglof.install.progress import Progress
+from pglof.server.locks import locked
+
+DEFAULT_VERSION = 18
+CLIENT_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+@dataclass(frozen=True)
+class Programs:
+    """One set of server programs."""
+
+    version: int
+    postgis: bool
+    python: str = CLIENT_PYTHON
+
+    def prefix(self, cache: Path) -> Path:
+        extras = "-postgis" if self.postgis else ""
+        return cache / f"postgresql{self.version}-python{self.python}{extras}"
+
+    def fetch(self, cache: Path, progress: Progress) -> None:
+        """Install these programs into the cache, unless they are there."""
+        # Packages embed their prefix, so it cannot be built elsewhere and renamed into place.
+        complete = self.prefix(cache) / ".complete"
+        if complete.exists():
+            return
+        progress(f"Downloading PostgreSQL {self.version} (first time only)")
+        with locked(cache / f"{self.prefix(cache).name}.lock"):
+            if complete.exists():
+                return
+            umask = os.umask(0o022)  # The server's account may be another than ours.
+            try:
+                asyncio.run(self._install(cache))
+            finally:
+                os.umask(umask)
+            complete.touch()
+
+    async def _install(self, cache: Path) -> None:
+        try:
+            import rattler
+            from rattler.exceptions import GatewayError, InstallerError, SolverError
+        except ModuleNotFoundError as error:
+            raise LofError(
+                "the private server needs the package py-rattler",
+                hint="Install pglof with its server extra: pip install '.[server]' in a checkout.",
+            ) from error
+
+        specs = [f"postgresql {self.version}.*", "postgresql-plpython", f"python {self.python}.*"]
+        if self.postgis:
+            specs += ["postgis", "pgvector"]
+        try:
+            records = await rattler.solve(
+                ["conda-forge"],
+                specs,
+                gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+                virtual_packages=rattler.VirtualPackage.detect(),
+            )
+            await rattler.install(
+                records, self.prefix(cache), cache_dir=cache / "packages", show_progress=False
+            )
+        except (GatewayError, InstallerError, SolverError) as error:
+            raise LofError(
+                f"could not get PostgreSQL {self.version} from conda-forge: {error}",
+                hint="Check the network connection, then run the command again.",
+            ) from error
