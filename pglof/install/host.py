@@ -39,6 +39,7 @@ try:
 except ImportError as error:
     plpy.error(
         "unusable standard library",
+        sqlstate="F0000",
         detail=f"PL/Python took the standard library of {sys.executable}, and fails: {error}",
     )
 """
@@ -61,7 +62,7 @@ def describe(connection: Connection) -> Host:
     """Ask the server about itself, and refuse one that cannot run pglof."""
     try:
         _do(connection, _CHECK_LIBRARY)
-    except psycopg.errors.ExternalRoutineException as error:
+    except psycopg.errors.ConfigFileError as error:
         raise LofError(
             error.diag.message_detail or str(error),
             hint="The wrong python3 comes first on the server's PATH. Restart PostgreSQL with "

@@ -4,20 +4,31 @@ from psycopg import sql
 
 from pglof.errors import WRONG_STATE, LofError, counted
 from pglof.install import state
-from pglof.install.public import PublicObject, public_objects
+from pglof.install.public import public_objects
 from pglof.install.session import Connection, lock, transaction, value
 
-# What DROP ... CASCADE would take that is neither pglof's nor a part of something that is.
+_SCHEMA_MEMBERS = """
+SELECT classid, objid FROM pg_depend
+WHERE refclassid = 'pg_namespace'::regclass AND refobjid = 'pglof'::regnamespace
+"""
+
+# The views that lof_track made are those that read the stored stages directly.
+_TRACKED_VIEWS = """
+SELECT DISTINCT stored.tableoid, r.ev_class
+FROM pglof.tracked t
+JOIN pg_class stored ON stored.relnamespace = to_regnamespace('pglof_' || t.id)
+JOIN pg_depend d ON (d.refclassid, d.refobjid) = (stored.tableoid, stored.oid)
+JOIN pg_rewrite r ON (r.tableoid, r.oid) = (d.classid, d.objid)
+"""
+
+# What DROP ... CASCADE would take that is neither one of the given objects nor a part of one.
 _DEPENDENTS = """
 WITH RECURSIVE ours (catalog, oid) AS (
     SELECT * FROM unnest(%s::oid[], %s::oid[])
     UNION
-    SELECT classid, objid FROM pg_depend
-    WHERE refclassid = 'pg_namespace'::regclass AND refobjid = 'pglof'::regnamespace
-    UNION
     SELECT d.classid, d.objid
     FROM ours JOIN pg_depend d ON (d.refclassid, d.refobjid) = (ours.catalog, ours.oid)
-    WHERE d.deptype IN ('a', 'i') OR d.classid = 'pg_event_trigger'::regclass
+    WHERE d.deptype IN ('a', 'i')
 )
 SELECT DISTINCT coalesce(
     (SELECT pg_describe_object('pg_class'::regclass, ev_class, 0) FROM pg_rewrite r
@@ -38,8 +49,8 @@ def uninstall(dsn: str, *, drop_tracked: bool = False) -> bool:
         if installation is None:
             return False
         _untrack_all(connection, drop_tracked)
-        objects = public_objects(connection, installation.schema)
-        _refuse_dependents(connection, objects)
+        public = [(o.catalog, o.oid) for o in public_objects(connection, installation.schema)]
+        _refuse_dependents(connection, public + connection.execute(_SCHEMA_MEMBERS).fetchall())
         connection.execute("DROP SCHEMA pglof CASCADE")
         # Look again after each drop, which may have taken others of them along.
         while objects := public_objects(connection, installation.schema):
@@ -50,6 +61,7 @@ def uninstall(dsn: str, *, drop_tracked: bool = False) -> bool:
 
 def _untrack_all(connection: Connection, allowed: bool) -> None:
     connection.execute("LOCK TABLE pglof.tracked IN EXCLUSIVE MODE")
+    connection.execute("SELECT pglof.sweep()")  # Views whose source is gone do not count.
     count = value(connection, "SELECT count(*) FROM pglof.tracked")
     if count and not allowed:
         raise LofError(
@@ -57,11 +69,12 @@ def _untrack_all(connection: Connection, allowed: bool) -> None:
             hint="lof_status lists them. Pass --drop-tracked to drop them; their sources stay.",
             sqlstate=WRONG_STATE,
         )
+    _refuse_dependents(connection, connection.execute(_TRACKED_VIEWS).fetchall())
     connection.execute("DELETE FROM pglof.tracked; SELECT pglof.sweep()")
 
 
-def _refuse_dependents(connection: Connection, objects: list[PublicObject]) -> None:
-    addresses = [[each.catalog for each in objects], [each.oid for each in objects]]
+def _refuse_dependents(connection: Connection, objects: list[tuple[int, int]]) -> None:
+    addresses = [[catalog for catalog, _ in objects], [oid for _, oid in objects]]
     dependents = [name for (name,) in connection.execute(_DEPENDENTS, addresses)]
     if dependents:
         raise LofError(
