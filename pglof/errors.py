@@ -38,6 +38,10 @@ class LofError(ValueError):
         return f"{self.message}. {self.hint}" if self.hint else self.message
 
 
+class LofWarning(UserWarning):
+    """Some rows got no score, or a grid or group is too small to say much."""
+
+
 def counted(count: int, noun: str) -> str:
     """'1 row', '1,200 rows'."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -175,3 +175,18 @@ def managed_dsn(server, managed_owner, managed_template):
 def managed_db(managed_dsn):
     with psycopg.connect(managed_dsn, autocommit=True) as connection:
         yield connection
+
+
+@pytest.fixture(params=["in_server", "in_client"])
+def client(request, kernels):
+    """pglof through each adapter: PL/Python, and psycopg as a non-superuser without it.
+
+    `client.sql` runs a statement, and `client.messages` collects notices and warnings.
+    """
+    from pglof.client import Client
+
+    messages = []
+    dsn = request.getfixturevalue("dsn" if request.param == "in_server" else "managed_dsn")
+    with Client(dsn, messages.append) as client:
+        client.messages, client.sql = messages, client.connection.execute
+        yield client

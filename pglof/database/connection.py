@@ -34,7 +34,6 @@ class Connection(Protocol):
     """An open transaction with the PINNED settings."""
 
     in_server: bool
-    max_memory: int
 
     def rows(self, statement: str, *parameters: Any) -> Sequence[dict[str, Any]]:
         """Run a statement with $1-style parameters.

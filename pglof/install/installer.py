@@ -68,7 +68,7 @@ def install(
             _create_schema(connection, "pglof")
             migrate(wrapped)
             state.write_installation(connection, installation)
-            for script in scripts(schema, shipped, limit):
+            for script in scripts(schema, shipped):
                 connection.execute(script)
         if shipped:
             _warm(connection, progress)

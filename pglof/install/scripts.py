@@ -13,7 +13,7 @@ from pglof.install.runtime import Runtime
 from pglof.options import PROBLEMS, Options
 
 
-def scripts(schema: str, runtime: Runtime | None, max_memory: int) -> list[str]:
+def scripts(schema: str, runtime: Runtime | None) -> list[str]:
     """The text of each file, in the order to run them. No runtime means no PL/Python."""
     k, *options = fields(Options)
     documented = "\n".join(
@@ -28,7 +28,6 @@ def scripts(schema: str, runtime: Runtime | None, max_memory: int) -> list[str]:
         "options_json": ", ".join(f"'{o.name}', pglof.as_json({o.name})" for o in options),
         "options_help": documented.replace("'", "''"),
         "problems": f"ARRAY{list(PROBLEMS)}",
-        "max_memory": str(max_memory),
     }
     if runtime:
         # Hexadecimal, so that no character of a path can end the function body that holds it.

@@ -37,14 +37,14 @@ CREATE OR REPLACE FUNCTION pglof.read(call text, arguments jsonb) RETURNS SETOF 
 LANGUAGE plpython3u STABLE ROWS 10 @pinned@ AS $$
 if failure := plpy.execute("SELECT pglof.load_runtime() AS why")[0]["why"]:
     return [(None,) * 10 + (["55000", failure],)]
-return GD["pglof"](plpy, call, arguments, @max_memory@)
+return GD["pglof"](plpy, call, arguments)
 $$;
 
 CREATE OR REPLACE FUNCTION pglof.write(call text, arguments jsonb) RETURNS SETOF pglof.batch
 LANGUAGE plpython3u VOLATILE ROWS 1 @pinned@ SET row_security = off AS $$
 if failure := plpy.execute("SELECT pglof.load_runtime() AS why")[0]["why"]:
     return [(None,) * 10 + (["55000", failure],)]
-return GD["pglof"](plpy, call, arguments, @max_memory@)
+return GD["pglof"](plpy, call, arguments)
 $$;
 
 CREATE OR REPLACE FUNCTION pglof.warm() RETURNS void

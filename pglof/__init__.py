@@ -1,0 +1,22 @@
+"""Exact Local Outlier Factor scores, inside PostgreSQL or on an array."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+from pglof.errors import LofError, LofWarning
+
+if TYPE_CHECKING:
+    from pglof.arrays import Result, lof, tune
+
+__version__ = "0.1.0"
+__all__ = ["LofError", "LofWarning", "Result", "lof", "tune"]
+
+
+def __getattr__(name: str) -> Any:
+    """NumPy and Numba load on first use, so that the command line starts at once."""
+    if name not in __all__:
+        raise AttributeError(f"module 'pglof' has no attribute {name!r}")
+    from pglof import arrays
+
+    return getattr(arrays, name)

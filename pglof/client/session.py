@@ -1,0 +1,182 @@
+"""One connection, on which each call runs in the server if it can, and else in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, fields
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import psycopg
+from psycopg import sql
+
+from pglof.errors import WRONG_STATE, LofError
+from pglof.options import Options
+
+if TYPE_CHECKING:
+    from pglof.client.adapter import Remote
+
+_SCORES = ("id", "lof", "is_outlier", "k_distance", "lrd", "key")
+_COLUMNS = {
+    "scores": _SCORES,
+    "predict_all": _SCORES,
+    "neighbors": (
+        *("id", "neighbor_id", "rank", "distance", "reach_distance", "copies"),
+        *("key", "neighbor_key"),
+    ),
+    "tune": ("contamination", "k", "t", "probability", "is_best"),
+    "predict": ("lof",),
+    "explain": ("lof", "summary", "neighbors", "contributions"),
+    "check": ("id", "problem", "lof", "hint", "key"),
+    "assert": (),
+    "track": ("view",),
+    "refresh": ("view", "stage", "rows_changed", "duration"),
+    "untrack": (),
+}
+_RELATIONS = ("source", "candidates", "baseline")
+_TYPES = {
+    **{option.name: option.metadata["sql"] for option in fields(Options)},
+    **dict.fromkeys(_RELATIONS, "bigint::oid::regclass"),
+    **dict.fromkeys(("top", "max_failures"), "integer"),
+    **dict.fromkeys(("key", "name"), "text"),
+    **dict.fromkeys(("ignore", "partition"), "text[]"),
+    **dict.fromkeys(("point", "contaminations"), "float8[]"),
+    **dict.fromkeys(("build", "rebuild"), "boolean"),
+    "ks": "integer[]",
+}
+
+
+class Message(NamedTuple):
+    level: str
+    text: str
+    hint: str | None
+
+
+@dataclass(frozen=True)
+class Table:
+    columns: dict[str, list[Any]]
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values()), ()))
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        for values in zip(*self.columns.values(), strict=True):
+            yield dict(zip(self.columns, values, strict=True))
+
+
+class Client:
+    """Each call is one transaction. An error from the server is raised as LofError."""
+
+    def __init__(self, dsn: str = "", listen: Callable[[Message], None] = lambda _: None) -> None:
+        self.dsn, self._listen = dsn, listen
+        # Nothing is prepared, so that a pooler in transaction mode can stand between.
+        self.connection = psycopg.connect(
+            dsn, autocommit=True, prepare_threshold=None, client_encoding="utf8"
+        )
+        self.connection.add_notice_handler(
+            lambda n: self.tell(n.severity or "", n.message_primary or "", n.message_hint)
+        )
+        try:
+            installed = self.connection.execute(
+                "SELECT schema_name, runtime IS NOT NULL FROM pglof.installation"
+            ).fetchall()[0]
+        except psycopg.errors.UndefinedTable:
+            self.close()
+            raise LofError(
+                "pglof is not installed in this database", "Run pglof install.", WRONG_STATE
+            ) from None
+        self.schema: str = installed[0]
+        self.in_server: bool = installed[1]
+
+    def __enter__(self) -> Client:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def tell(self, level: str, text: str, hint: str | None) -> None:
+        self._listen(Message(level, text, hint))
+
+    def call(self, name: str, /, **arguments: Any) -> Table:
+        """Do what lof_<name>() does, with its arguments by name. A relation is named as in SQL."""
+        with _translated():
+            given = {
+                key: self.oid(value) if key in _RELATIONS else value
+                for key, value in arguments.items()
+                if value is not None
+            }
+            if self.in_server or name == "untrack":
+                return self._in_server(name, given)
+            # Imported here, for a client of a server with PL/Python never needs NumPy or Numba.
+            from pglof.client.columns import as_columns
+            from pglof.database.calls import run
+
+            with self.transaction(writing=name in ("track", "refresh")) as db:
+                result = run(db, name, given)
+            return Table(as_columns(result, _COLUMNS[name]))
+
+    def status(self) -> Table:
+        return self._select(
+            sql.SQL(
+                "SELECT view::text, source::text, k, metric, options, rows, outliers, "
+                "pending_changes, is_fresh, refreshed_at, problem FROM {} ORDER BY 1"
+            ).format(sql.Identifier(self.schema, "lof_status")),
+            [],
+        )
+
+    def oid(self, relation: str) -> int:
+        """A relation by its name in SQL, or else by its exact name."""
+        with _translated():
+            exact = self.connection.execute(
+                "SELECT pg_catalog.to_regclass(pg_catalog.quote_ident(%s))::oid", [relation]
+            ).fetchall()[0][0]
+            named = "SELECT %s::text::regclass::oid"
+            return int(exact or self.connection.execute(named, [relation]).fetchall()[0][0])
+
+    def transaction(self, writing: bool = False) -> AbstractContextManager[Remote]:
+        """A Connection on which to run pglof.database in this process."""
+        from pglof.client.adapter import transaction
+
+        return transaction(self.connection, self.tell, writing)
+
+    def _in_server(self, name: str, given: dict[str, Any]) -> Table:
+        names = _COLUMNS[name]
+        selected = ", ".join(f"{column}::text" if column == "view" else column for column in names)
+        passed = ", ".join(f'"{key}" => ${at}::{_TYPES[key]}' for at, key in enumerate(given, 1))
+        statement = sql.SQL("SELECT {} FROM {}({}) AS r{}").format(
+            sql.SQL(selected),
+            sql.Identifier(self.schema, f"lof_{name}"),
+            sql.SQL(passed),
+            sql.SQL(f"({names[0]})" if len(names) == 1 else ""),
+        )
+        values = [_parameter(value) for value in given.values()]
+        return self._select(statement, values)
+
+    def _select(self, statement: sql.Composed, parameters: list[Any]) -> Table:
+        with _translated(), psycopg.RawCursor(self.connection) as cursor:
+            rows = cursor.execute(statement, parameters, binary=True).fetchall()
+            names = [column.name for column in cursor.description or ()]
+        return Table({name: [row[at] for row in rows] for at, name in enumerate(names)})
+
+
+def _parameter(value: Any) -> Any:
+    """Lists go as text, for SQL to cast: psycopg takes none that mixes whole numbers and floats."""
+    if isinstance(value, (list, tuple)):
+        return [None if item is None else str(item) for item in value]
+    return value
+
+
+@contextmanager
+def _translated() -> Iterator[None]:
+    try:
+        yield
+    except psycopg.Error as error:
+        if error.sqlstate is None:
+            raise
+        told = error.diag
+        raise LofError(
+            told.message_primary or "", told.message_hint, error.sqlstate, told.message_detail
+        ) from error

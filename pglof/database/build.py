@@ -1,0 +1,49 @@
+"""Build a tracked view's stages from nothing, as a new generation."""
+
+from __future__ import annotations
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from pglof.database.fields import verbatim
+from pglof.database.store import NOWHERE, Store
+from pglof.engine import diagnosis
+from pglof.engine.cutting import TiledModel
+from pglof.engine.directory import OUTLIERS
+from pglof.engine.model import fit
+from pglof.engine.resources import resources
+
+
+class Outcome(NamedTuple):
+    """What a build or a refresh did. For a refresh, `rows` and `outliers` are the gain."""
+
+    rows: int
+    outliers: int
+    rows_changed: list[int]
+    seconds: list[float]
+
+
+def build_in_memory(store: Store) -> Outcome:
+    """Raises MemoryLimitError, before it writes anything, if the source does not fit."""
+    source, started = store.source, time.perf_counter()
+    rows = source.read([verbatim(column) for column in source.stored_columns])
+    resources().plan(40 * len(rows.groups), f"storing the stages of {source.label}")
+    reading = time.perf_counter() - started
+    model = fit(rows.coordinates, rows.groups, rows.group_count, source.settings)
+    diagnosis.report_unscored(diagnosis.row_scores(model), source.label, store.db)
+    if source.partition:
+        diagnosis.report_small_groups(model, store.db)
+
+    tiled, ids = TiledModel(model, store.tracked.tile_size), np.arange(rows.group_count)
+    store.add_groups(0, rows.labels)
+    store.save_fitted(ids, model.fitted)
+    store.write_parts(tiled.parts())
+    store.write_directory(tiled.entries, tiled.groups, None, ids)
+    store.write_rows(rows.columns, np.append(tiled.addresses, NOWHERE)[model.layout.location])
+    store.write_scores(tiled.scores(), ids)
+    seconds = list(model.seconds.values())
+    seconds[0] += reading
+    placed = int(model.layout.copies.sum())
+    return Outcome(len(rows.groups), int(tiled.entries[:, OUTLIERS].sum()), [placed] * 4, seconds)

@@ -1,0 +1,214 @@
+"""Read coordinates out of columns of any supported type."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from pglof.database import detection
+from pglof.database.connection import Connection
+from pglof.database.fields import NULL_FLOAT, NULL_INT, Field, Values, verbatim
+from pglof.database.relations import Column, Relation, folded
+from pglof.engine.decimals import as_printed
+from pglof.engine.kernels import Floats
+from pglof.engine.resources import resources
+from pglof.errors import BAD_DATA, PAST_LIMIT, LofError
+from pglof.options import MAX_DIMENSIONS
+
+# What SQL sends in place of a value that does not fit with the others.
+_NOT_A_POINT, _OTHER_SRID, _RAGGED = (
+    -1.3345678912345e308,
+    -1.4345678912345e308,
+    -1.5345678912345e308,
+)
+
+
+@dataclass
+class Coordinates:
+    """Under haversine, separate columns are in the order latitude, longitude."""
+
+    db: Connection
+    relation: Relation
+    columns: list[Column]
+    metric: str
+
+    @cached_property
+    def fields(self) -> list[Field]:
+        """Looks at a row of the relation, where the type alone does not say enough."""
+        column = self.columns[0]
+        if not detection.is_whole_point(column):
+            return [verbatim(column) for column in self.columns]
+        if column.is_array or column.base in detection.VECTORS:
+            return [self._array_field(column)]
+        if column.base == "point":
+            pair = [Field(f"({column.sql}::point)[{axis}]", "f8") for axis in (0, 1)]
+        else:
+            pair = self._shape_fields(column)
+        return pair[::-1] if self.metric == "haversine" else pair
+
+    @property
+    def dimensions(self) -> int:
+        return sum(field.width for field in self.fields)
+
+    def matrix(self, received: Mapping[Field, Values]) -> Floats:
+        """A row for each source row, with NaN for whatever is not a number."""
+        single = self.columns[0].base in ("float4", *detection.VECTORS)
+        if self.fields[0].width > 1:
+            values = received[self.fields[0]].reshape(-1, self.dimensions)
+            self._refuse_misfits(values[:, 0])
+            return as_printed(values) if single else np.array(values)
+        result = np.empty((len(received[self.fields[0]]), self.dimensions))
+        for axis, field in enumerate(self.fields):
+            resources().check()
+            values = received[field]
+            if field.dtype == "O":
+                result[:, axis] = _parsed(values)
+                continue
+            single = self.columns[axis % len(self.columns)].base in ("float4", *detection.VECTORS)
+            result[:, axis] = as_printed(values) if single else values
+            if (len(values) and values.min() <= NULL_INT) or np.isnan(values.sum()):
+                self._refuse_misfits(values)
+                result[values == (NULL_INT if field.dtype == "i8" else NULL_FLOAT), axis] = np.nan
+        return result
+
+    def _array_field(self, column: Column) -> Field:
+        if column.is_array:
+            length, value = f"cardinality({column.sql})", f"({column.sql}::float8[])[:]"
+            fits = f" AND array_ndims({column.sql}) = 1"
+            value = f"array_replace({value}, NULL, 'NaN')"
+        else:
+            vector = f"{column.sql}::{column.base_type}"
+            length, fits = f"{column.base_schema}.vector_dims({vector})", ""
+            value = f"{vector}::float4[]::float8[]"
+        width = _first(self.db, self.relation, length, f"{length} > 0") or 2
+        _refuse_dimensions(width, self.metric)
+        choice = (
+            f"CASE WHEN {length} = {width}{fits} THEN {value} ELSE array_fill(CASE WHEN "
+            f"{length} > 0 THEN '{_RAGGED!r}'::float8 ELSE 'NaN' END, ARRAY[{width}]) END"
+        )
+        return Field(choice if width > 1 else f"({choice})[1]", "f8", width)
+
+    def _shape_fields(self, column: Column) -> list[Field]:
+        gis, shape = column.base_schema, _geometry(column)
+        same = f"{gis}.st_srid({shape}) = {_srid(self.db, self.relation, column)}"
+        return [
+            Field(
+                f"CASE WHEN {gis}.geometrytype({shape}) IN ('POINT', 'POINTM') AND {same} "
+                f"THEN {gis}.st_{axis}({shape}) WHEN NOT {gis}.st_isempty({shape}) THEN "
+                f"CASE WHEN {same} THEN '{_NOT_A_POINT!r}'::float8 ELSE '{_OTHER_SRID!r}' END END",
+                "f8",
+            )
+            for axis in "xy"
+        ]
+
+    def _refuse_misfits(self, values: Values) -> None:
+        name, table = f'"{self.columns[0].name}"', self.relation.label
+        misfits = {
+            _NOT_A_POINT: (
+                f"column {name} of {table} holds shapes that are not points",
+                f"Score a view that selects ST_Centroid({name}).",
+            ),
+            _OTHER_SRID: (
+                f"column {name} of {table} mixes SRIDs",
+                f"Score a view that selects ST_Transform({name}, 4326).",
+            ),
+            _RAGGED: (
+                f"the arrays in column {name} of {table} are not all flat and {self.dimensions} long",
+                f"Score a view that keeps the rows WHERE cardinality({name}) = {self.dimensions}.",
+            ),
+        }
+        for marker, (message, hint) in misfits.items():
+            if (values == marker).any():
+                raise LofError(message, hint, BAD_DATA)
+
+
+def resolve(
+    db: Connection, relation: Relation, names: Sequence[str] | None, metric: str | None
+) -> Coordinates:
+    """Settle the columns and the metric, finding whichever was left out."""
+    columns = detection.named(relation, names) if names else detection.find(relation)
+    first, axes = columns[0], [folded(column.name) for column in columns]
+    if first.scalar in detection.SHAPES:
+        srid = _srid(db, relation, first)
+        degrees = first.base == "geography" or _in_degrees(db, first, srid)
+        if metric == "haversine" and srid and not degrees:
+            raise LofError(
+                f'metric haversine needs degrees, but "{first.name}" is projected (SRID {srid})',
+                "Leave metric out, or score a view that selects ST_Transform(..., 4326).",
+            )
+        metric = metric or ("haversine" if degrees else None)
+    elif metric != "euclidean" and (pair := detection.as_latitude_longitude(columns)):
+        columns, metric = pair, "haversine"
+    elif metric == "haversine" and (axes == ["x", "y"] or (axes[:2] == ["x", "y"] and not names)):
+        columns = columns[1::-1]
+    metric = metric or "euclidean"
+    if not detection.is_whole_point(first):
+        _refuse_dimensions(len(columns), metric)
+    return Coordinates(db, relation, columns, metric)
+
+
+def _refuse_dimensions(count: int, metric: str) -> None:
+    if metric == "haversine" and count != 2:
+        raise LofError(
+            f"metric haversine needs 2 coordinates, but columns gives {count}",
+            "Name a latitude and a longitude, or pass metric => 'euclidean'.",
+        )
+    if count > MAX_DIMENSIONS:
+        message = f"{count:,} dimensions is past the limit of {MAX_DIMENSIONS:,}"
+        raise LofError(message, sqlstate=PAST_LIMIT)
+
+
+def _first(db: Connection, relation: Relation, value: str, where: str) -> int | None:
+    rows = db.rows(f"SELECT {value} AS value FROM {relation.sql} AS s WHERE {where} LIMIT 1")
+    return int(rows[0]["value"]) if rows else None
+
+
+def _geometry(column: Column) -> str:
+    return f"{column.sql}::{column.base_type}::{column.base_schema}.geometry"
+
+
+def _srid(db: Connection, relation: Relation, column: Column) -> int:
+    if declared := re.search(r",(\d+)\)$", column.type):
+        return int(declared[1])
+    gis, shape = column.base_schema, _geometry(column)
+    return _first(db, relation, f"{gis}.st_srid({shape})", f"NOT {gis}.st_isempty({shape})") or 0
+
+
+def _in_degrees(db: Connection, column: Column, srid: int) -> bool:
+    return bool(
+        db.rows(
+            f"SELECT 1 FROM {column.base_schema}.spatial_ref_sys "
+            "WHERE srid = $1::bigint AND proj4text LIKE '%+proj=longlat%'",
+            srid,
+        )
+    )
+
+
+def _parsed(texts: Values) -> Floats:
+    """Numbers as a CSV import leaves them: padded, empty, or with a decimal comma."""
+    result = np.empty(len(texts))
+    for lo in range(0, len(texts), 1 << 16):
+        resources().check()
+        piece = texts[lo : lo + (1 << 16)]
+        try:
+            # Python alone would read 1_000 as a number.
+            if "_" in "".join(piece):
+                raise ValueError
+            result[lo : lo + len(piece)] = piece
+        except (TypeError, ValueError):
+            result[lo : lo + len(piece)] = [_number(text) for text in piece.tolist()]
+    return result
+
+
+def _number(text: str | None) -> float:
+    if not text or "_" in text:
+        return math.nan
+    try:
+        return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").strip("\ufeff\u200b"))
+    except ValueError:
+        return math.nan

@@ -1,0 +1,44 @@
+"""The form in which long results leave a call: batches of whole columns."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pglof.database.fields import NULL_INT, Values
+from pglof.engine.arrays import taken
+from pglof.engine.reference import RowScores
+from pglof.engine.scores import most_outlying_first
+
+BATCH = 1 << 15
+
+
+class Batch(NamedTuple):
+    """Columns by name, in the order that sql/ reads them. NULL is NULL_INT, NaN or None.
+
+    A column of None is all NULL; a missing `key` is the text of `id`.
+    """
+
+    ints: dict[str, Values | None]
+    floats: dict[str, Values]
+    texts: dict[str, Values | None]
+
+
+def id_and_key(keys: Values) -> tuple[Values | None, Values | None]:
+    return (None, keys) if keys.dtype == object else (keys, None)
+
+
+def scored_rows(keys: Values, scores: RowScores, top: int | None) -> Iterator[Batch]:
+    """The columns of lof_scores. All the work is done at once, and only the cutting is lazy."""
+    order = most_outlying_first(scores.lof, None if keys.dtype == object else keys, top)
+    keys, lof, k_distance, lrd, flags = (taken(column, order) for column in (keys, *scores[:4]))
+
+    def batch(rows: slice) -> Batch:
+        ids, texts = id_and_key(keys[rows])
+        flagged = np.where(np.isnan(lof[rows]), NULL_INT, flags[rows])
+        floats = {"lof": lof[rows], "k_distance": k_distance[rows], "lrd": lrd[rows]}
+        return Batch({"id": ids, "is_outlier": flagged}, floats, {"key": texts})
+
+    return (batch(slice(lo, lo + BATCH)) for lo in range(0, len(order), BATCH))

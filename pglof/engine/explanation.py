@@ -1,0 +1,113 @@
+"""Say why a row has its score."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pglof.engine.kernels import Floats, Index, Ints
+from pglof.engine.metric import MISSING, SCORABLE, embed
+from pglof.engine.reference import Placed, Reference, Surroundings, place
+from pglof.engine.stages import neighbor_counts, neighborhoods
+from pglof.options import Settings
+
+
+class Explanation(NamedTuple):
+    """The arrays have an entry for each neighbouring location, nearest first."""
+
+    lof: float
+    summary: str
+    locations: Ints
+    distances: Floats
+    copies: Ints
+    scores: Floats
+    shares: Floats | None  # Each column's share of the squared distances, under Euclidean.
+
+
+def explain(reference: Reference, coordinates: Floats, groups: Index) -> list[Explanation]:
+    """Explain rows that the reference holds."""
+    settings = reference.fitted.settings
+    points, cause = embed(coordinates, settings.spherical)
+    usable = np.flatnonzero(cause == SCORABLE)
+    placed = place(reference, points[usable], groups[usable], new=False)
+    counts = neighbor_counts(placed.near, placed.scores.k_distance)
+    found, lists = placed.found, placed.found.lists
+
+    # The lists of all the neighbours, to say how far away *their* neighbours are.
+    members = [lists.index[lists.start[p] : lists.start[p] + counts[p]] for p in range(len(usable))]
+    others = np.concatenate([np.empty(0, np.int32), *members])
+    theirs = reference.around(
+        found.points[others], np.repeat(groups[usable], counts), np.repeat(placed.near.size, counts)
+    )
+    usual = _mean_distances(
+        theirs,
+        np.repeat(placed.near.size, counts),
+        found.k_distance[others, np.repeat(placed.scores.k_index, counts)],
+        settings,
+    )
+    results = [
+        _unscored("a coordinate is missing" if why == MISSING else "a coordinate is out of range")
+        for why in cause
+    ]
+    for p, (row, spacing) in enumerate(zip(usable, np.split(usual, counts.cumsum()), strict=False)):
+        if np.isnan(placed.scores.lof[p]):
+            results[row] = _unscored(f"its group has too few locations for k = {settings.ks[-1]}")
+        else:
+            axes = reference.fitted.space.axes[groups[row]]
+            results[row] = _explained(placed, p, members[p], spacing, axes, settings)
+    return results
+
+
+def _unscored(why: str) -> Explanation:
+    no_ints, no_floats = np.empty(0, np.int64), np.empty(0)
+    summary = f"This row has no score: {why}."
+    return Explanation(np.nan, summary, no_ints, no_floats, no_ints, no_floats, None)
+
+
+def _mean_distances(
+    found: Surroundings, size: Floats, k_distance: Floats, settings: Settings
+) -> Floats:
+    near = neighborhoods(found.lists, size, found.copies, settings)
+    means = np.empty(len(size))
+    for p, count in enumerate(neighbor_counts(near, k_distance)):
+        span = slice(found.lists.start[p], found.lists.start[p] + count)
+        rows = near.copies[found.lists.index[span]]
+        means[p] = rows @ found.lists.distance[span] / (rows.sum() + near.own_copies[p])
+    return means
+
+
+def _explained(
+    placed: Placed, p: int, others: Index, spacing: Floats, axes: Floats, settings: Settings
+) -> Explanation:
+    found, near, lists = placed.found, placed.near, placed.found.lists
+    distances = lists.distance[lists.start[p] : lists.start[p] + len(others)]
+    copies, own = near.copies[others], int(near.own_copies[p])
+    total = int(copies.sum()) + own
+    mine = float(copies @ distances) / total
+    theirs = (float(copies @ spacing) + own * mine) / total
+    lof = float(placed.scores.lof[p])
+
+    shares = None
+    if not settings.spherical:
+        gaps = found.points[others] - placed.points[p]
+        squares = copies @ (gaps @ axes.T if axes.size else gaps) ** 2
+        shares = squares / (squares.sum() or 1)
+    if own:
+        others = np.append(lists.own[p], others)
+        distances, copies = np.append(0.0, distances), np.append(own, copies)
+    whose = f"{total:,} nearest neighbours are" if total > 1 else "nearest neighbour is"
+    summary = (
+        f"This row scores {lof:,.2f}: its {whose} {_spoken(mine, settings)} away on average"
+        + (f" ({own:,} at its own location)" if own else "")
+        + f"; theirs are {_spoken(theirs, settings)}."
+    )
+    names, scores = found.names[others], found.lof[others]
+    return Explanation(lof, summary, names, distances, copies, scores, shares)
+
+
+def _spoken(distance: float, settings: Settings) -> str:
+    unit = ""
+    if settings.spherical:
+        distance, unit = (distance / 1000, " km") if distance >= 1000 else (distance, " m")
+    return (f"{distance:,.0f}" if 100 <= distance < 1e12 else f"{distance:.3g}") + unit

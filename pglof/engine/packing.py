@@ -1,0 +1,124 @@
+"""The stored form of a tile: a value for each of its parts, made of big-endian 8-byte words.
+
+A tile has numbered slots, and a location's address is its tile and its slot. A slot whose
+location has gone holds no copies until it is used again.
+"""
+
+from __future__ import annotations
+
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglof.engine.arrays import spans
+from pglof.engine.kernels import Ints, allocating_kernel
+from pglof.engine.metric import EARTH_RADIUS, LARGEST
+from pglof.engine.shortlist import Lists
+from pglof.errors import LofError
+
+SLOT_BITS = 16
+SLOT_MASK = (1 << SLOT_BITS) - 1
+
+
+class Part(IntEnum):
+    POINTS = 1
+    COPIES = 2
+    # The word at which each slot's list starts, and where the last ends; then the lists, as
+    # pairs of an address and a distance.
+    LISTS = 3
+    RADII = 4  # Squared, between points: no neighbour lies farther.
+    K_DISTANCE = 5
+    LRD = 6
+    LOF = 7
+
+
+class Named(NamedTuple):
+    """Lists whose indices stand for the addresses in `names`."""
+
+    lists: Lists
+    names: Ints
+
+
+class DamagedError(LofError):
+    def __init__(self, *_: object) -> None:
+        super().__init__(
+            "the stored stages of a tracked view are damaged",
+            "Run lof_refresh(..., rebuild => true).",
+            "XX001",
+        )
+
+
+def encode(values: NDArray[Any]) -> bytes:
+    return values.byteswap().tobytes()
+
+
+def decode(data: bytes, part: Part, shape: tuple[int, ...]) -> NDArray[Any]:
+    """Kernels check no bounds, and a view's owner can write to its tables: so check here."""
+    if len(data) % 8:
+        raise DamagedError
+    kind = "i8" if part in (Part.COPIES, Part.LISTS) else "f8"
+    values = np.frombuffer(data, ">" + kind).astype(kind)
+    if part == Part.LISTS:
+        starts = values[: shape[0] + 1]
+        if not (len(starts) > shape[0] and starts[0] == len(starts) and starts[-1] == len(values)):
+            raise DamagedError
+        if (starts[1:] < starts[:-1]).any():
+            raise DamagedError
+        return values
+    if len(values) != np.prod(shape) or (
+        part == Part.POINTS and not np.abs(values).max() <= LARGEST * 1e3
+    ):
+        raise DamagedError
+    return values.reshape(shape)
+
+
+def read_lists(words: Ints, bases: Ints, slots: Ints, own: Ints) -> Named:
+    """The lists at some slots, from tiles' LISTS that were joined and begin at `bases`."""
+    first = words[bases + slots]
+    count = (words[bases + slots + 1] - first) // 2
+    start = np.cumsum(count) - count
+    at = np.repeat(bases + first, count) + 2 * spans(np.zeros_like(count), count)
+    index = np.arange(len(at) + len(own), dtype=np.int32)
+    distance = words[at + 1].view(np.float64)
+    lists = Lists(start, count.astype(np.int32), index[: len(at)], distance, index[len(at) :])
+    return Named(lists, np.concatenate([words[at], own]))
+
+
+@allocating_kernel
+def write_lists(old: Ints, entries: Ints, lists: Lists, names: Ints) -> Ints:
+    """A tile's LISTS: each slot gets the entry of `lists` named for it, or for -1 its old list."""
+    slots, had = len(entries), old[0] - 1 if len(old) else 0
+    size = slots + 1
+    for slot in range(slots):
+        if entries[slot] >= 0:
+            size += 2 * lists.count[entries[slot]]
+        elif slot < had:
+            size += old[slot + 1] - old[slot]
+    words, bits, at = np.empty(size, np.int64), lists.distance.view(np.int64), slots + 1
+    for slot in range(slots):
+        words[slot] = at
+        if entries[slot] >= 0:
+            start = lists.start[entries[slot]]
+            for item in range(start, start + lists.count[entries[slot]]):
+                words[at], words[at + 1] = names[lists.index[item]], bits[item]
+                at += 2
+        elif slot < had:
+            for item in range(old[slot], old[slot + 1]):
+                words[at] = old[item]
+                at += 1
+    words[slots] = at
+    return words
+
+
+def radii(lists: Lists, size: NDArray[np.float64], k: int, spherical: bool) -> NDArray[np.float64]:
+    """A bound, squared and between points, on where a newcomer could enter each list."""
+    result = np.full(len(size), np.inf)
+    full = np.flatnonzero(lists.count >= k)
+    radius = lists.distance[lists.start[full] + lists.count[full] - 1]
+    if spherical:
+        radius = 2 * np.sin(radius / (2 * EARTH_RADIUS))
+    slack = np.minimum(3e-6 * radius, 1e-13 * ((1 if spherical else size[full]) + radius))
+    result[full] = (radius + slack) ** 2
+    return result
