@@ -1,6 +1,22 @@
-"""The --dsn option that every database command takes."""
+"""The --dsn option that every database command takes, and the Client that it opens."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import click
+
+from pglof.cli.errors import say
+
+if TYPE_CHECKING:
+    from pglof.client import Client
+
+
+def connect(dsn: str) -> Client:
+    """A Client whose notices and warnings go to standard error."""
+    from pglof.client import Client
+
+    return Client(dsn, lambda message: say(message.level, message.text, message.hint))
 
 
 def _validate(context: click.Context, parameter: click.Parameter, dsn: str) -> str:

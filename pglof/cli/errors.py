@@ -4,7 +4,15 @@ from typing import Any
 
 import click
 
+from pglof.cli.text import inert_lines
+
 EXIT_ERROR = 2
+
+
+def say(level: str, text: str, hint: str | None = None, detail: str | None = None) -> None:
+    for label, line in ((level, text), ("DETAIL", detail), ("HINT", hint)):
+        if line:
+            click.echo(f"{label}:  {inert_lines(line)}", err=True)
 
 
 class ReportingGroup(click.Group):
