@@ -1,0 +1,138 @@
+"""The dbt package, run by the real dbt-postgres."""
+
+import json
+import os
+import subprocess
+import sys
+
+import numpy as np
+import psycopg
+import pytest
+
+import pglof
+from pglof.install.installer import install
+from tests.support.tables import assert_stored_right, load
+
+pytestmark = pytest.mark.system
+
+
+@pytest.fixture(scope="session")
+def executable(tmp_path_factory):
+    """dbt caps the versions of packages that we share with it, so it gets its own environment."""
+    home = tmp_path_factory.mktemp("dbt")
+    uv = [sys.executable, "-m", "uv", "--quiet"]
+    subprocess.run([*uv, "venv", "--python", sys.executable, home], check=True)
+    # From 1.12, installing dbt-core downloads a binary from outside the package index.
+    packages = ["dbt-postgres>=1.9,<2", "dbt-core>=1.11,<1.12"]
+    subprocess.run([*uv, "pip", "install", "--python", home, *packages], check=True)
+    return home / "bin" / "dbt"
+
+
+@pytest.fixture
+def dbt(executable, tmp_path, pytestconfig):
+    """Writes a project's models, runs a command, and gives each node's result by its name."""
+
+    def run(dsn, models, *command):
+        target = {"type": "postgres", "schema": "public", "threads": 1}
+        target |= psycopg.conninfo.conninfo_to_dict(dsn)
+        target["port"] = int(target["port"])
+        target.setdefault("password", "")
+        settings = {
+            "dbt_project.yml": {"name": "shop", "profile": "shop"},
+            "profiles.yml": {"shop": {"target": "test", "outputs": {"test": target}}},
+        }
+        for name, content in (settings | {f"models/{n}": m for n, m in models.items()}).items():
+            (tmp_path / name).parent.mkdir(exist_ok=True)
+            (tmp_path / name).write_text(json.dumps(content) if name.endswith("yml") else content)
+        results = tmp_path / "target" / "run_results.json"
+        results.unlink(missing_ok=True)
+        done = subprocess.run(
+            [executable, *command, "--no-send-anonymous-usage-stats", "--no-partial-parse"],
+            cwd=tmp_path,
+            env=os.environ | {"DO_NOT_TRACK": "1", "DBT_PROFILES_DIR": str(tmp_path)},
+            capture_output=True,
+            text=True,
+        )
+        assert results.exists(), done.stdout + done.stderr
+        print(done.stdout)
+        return {r["unique_id"].split(".")[2]: r for r in json.loads(results.read_text())["results"]}
+
+    # What `dbt deps` does with a local package.
+    (tmp_path / "dbt_packages").mkdir()
+    (tmp_path / "dbt_packages" / "pglof").symlink_to(pytestconfig.rootpath / "dbt")
+    return run
+
+
+def check(name, config=None, **arguments):
+    return {"pglof.lof_outliers": {"name": name, "arguments": arguments, "config": config or {}}}
+
+
+def test_the_generic_test_fails_on_the_rows_that_lof_check_lists(dbt, dsn, db, sites):
+    on_places = [
+        check("plain", {"store_failures": True}),
+        check("ignoring", k=10, columns=["lat", "lon"], partition_by="kind", ignore=["misplaced"]),
+        check("against", baseline="ref('trusted')"),
+        check("matching", {"where": "kind = 'odd'"}, id_column="id"),
+        check("not_matching", {"where": "kind = 'even'"}, id_column="id"),
+        check("keyless", {"where": "kind = 'odd'"}),
+        check("misspelt", method="best"),
+    ]
+    described = [
+        {"name": "places", "data_tests": on_places},
+        {"name": "fleeting", "data_tests": [check("ephemeral")]},
+        {"name": "pairs", "columns": [{"name": "b", "data_tests": [check("on_column")]}]},
+    ]
+    models = {
+        "places.sql": "SELECT * FROM sites",
+        "trusted.sql": "SELECT * FROM sites WHERE lat > 0",
+        "fleeting.sql": "{{ config(materialized='ephemeral') }} SELECT * FROM sites",
+        "pairs.sql": "SELECT id, point(lat, lon) AS a, point(lon, lat) AS b FROM sites",
+        "schema.yml": {"version": 2, "models": described},
+    }
+    results = dbt(dsn, models, "build")
+    expected = {"plain": 1, "ignoring": 0, "against": 1, "matching": 1, "not_matching": 0}
+    assert {name: results[name]["failures"] for name in expected} == expected
+    assert results["on_column"]["failures"] == 1
+    assert "needs id_column" in results["keyless"]["message"]
+    assert "fleeting is ephemeral" in results["ephemeral"]["message"]
+    assert 'unknown method "best"' in results["misspelt"]["message"]
+    stored = db.execute("SELECT id, problem FROM public_dbt_test__audit.plain")
+    assert stored.fetchall() == [(7, "misplaced")]
+
+
+def test_a_scores_model_finds_pglof_in_another_schema(dbt, empty_dsn, kernels, points):
+    install(empty_dsn, schema="My Tools")
+    models = {
+        "places.sql": "SELECT * FROM sites",
+        "scores.sql": "{{ config(materialized='table') }} "
+        "{{ pglof.lof_scores(ref('places'), k=5, k_max=9, contamination=0.1) }}",
+    }
+    with psycopg.connect(empty_dsn, autocommit=True) as db:
+        load(db, "sites", points)
+        dbt(empty_dsn, models, "run", "--vars", "{pglof_schema: My Tools}")
+        found = db.execute("SELECT lof, is_outlier FROM scores ORDER BY id").fetchall()
+    expected = pglof.lof(points, 5, "haversine", k_max=9, contamination=0.1)
+    np.testing.assert_allclose(found, np.column_stack([expected.lof, expected.is_outlier]))
+
+
+def test_the_post_hook_keeps_models_tracked_as_dbt_replaces_them(dbt, dsn, db, sites):
+    config = (
+        "{{ config(materialized='%s', unique_key='id',"
+        " indexes=[{'columns': ['id'], 'unique': true}],"
+        ' post_hook="{{ pglof.lof_track(this, k=5) }}") }} SELECT * FROM sites'
+    )
+    models = {
+        "swapped.sql": config % "table",
+        "grown.sql": config % "incremental",
+        "reader.sql": "-- depends_on: {{ ref('swapped') }}\nSELECT id FROM swapped_lof_outliers",
+    }
+    for night, flags in enumerate([(), (), ("--full-refresh",)]):
+        db.execute("INSERT INTO sites VALUES (%s, 48, %s)", [400 + night, 11 + night])
+        results = dbt(dsn, models, "run", *flags)
+        assert [result["status"] for result in results.values()] == ["success"] * 3
+        for table in ("swapped", "grown"):
+            options = {"k": 5, "metric": "haversine"}
+            assert len(assert_stored_right(db, f"{table}_lof", table, options)) == 301 + night
+        assert (7,) in db.execute("SELECT id FROM reader").fetchall()
+        storage = db.execute("SELECT count(*) FROM pg_namespace WHERE nspname ~ '^pglof_[0-9]+$'")
+        assert storage.fetchone() == (2,)
