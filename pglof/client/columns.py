@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from datetime import timedelta
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -14,14 +16,15 @@ from pglof.database.results import Batch
 from pglof.options import PROBLEMS
 
 
-def as_columns(result: Result, names: tuple[str, ...]) -> dict[str, list[Any]]:
+def as_columns(result: Result, names: tuple[str, ...]) -> Iterator[dict[str, list[Any]]]:
+    """One piece or more, so that even an empty result names its columns."""
     if isinstance(result, list):
-        return {name: [_value(name, row[name]) for row in result] for name in names}
-    columns: dict[str, list[Any]] = {name: [] for name in names}
-    for batch in result:
-        for name, values in _lists(batch).items():
-            columns[name] += values
-    return columns
+        yield {name: [_value(name, row[name]) for row in result] for name in names}
+        return
+    pieces = map(_lists, result)
+    first: dict[str, list[Any]] = next(pieces, {name: [] for name in names})
+    for piece in chain([first], pieces):
+        yield {name: piece[name] for name in names}
 
 
 def _value(name: str, value: Any) -> Any:

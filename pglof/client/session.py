@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -33,10 +33,11 @@ _COLUMNS = {
     "refresh": ("view", "stage", "rows_changed", "duration"),
     "untrack": (),
 }
-_RELATIONS = ("source", "candidates", "baseline")
+_BATCH = 1 << 15
+RELATIONS = ("source", "candidates", "baseline")
 _TYPES = {
     **{option.name: option.metadata["sql"] for option in fields(Options)},
-    **dict.fromkeys(_RELATIONS, "bigint::oid::regclass"),
+    **dict.fromkeys(RELATIONS, "bigint::oid::regclass"),
     **dict.fromkeys(("top", "max_failures"), "integer"),
     **dict.fromkeys(("key", "name"), "text"),
     **dict.fromkeys(("ignore", "partition"), "text[]"),
@@ -63,6 +64,14 @@ class Table:
         for values in zip(*self.columns.values(), strict=True):
             yield dict(zip(self.columns, values, strict=True))
 
+    @classmethod
+    def joined(cls, tables: Iterable[Table]) -> Table:
+        columns: dict[str, list[Any]] = {}
+        for table in tables:
+            for name, values in table.columns.items():
+                columns.setdefault(name, []).extend(values)
+        return cls(columns)
+
 
 class Client:
     """Each call is one transaction. An error from the server is raised as LofError."""
@@ -73,6 +82,8 @@ class Client:
         self.connection = psycopg.connect(
             dsn, autocommit=True, prepare_threshold=None, client_encoding="utf8"
         )
+        # Tracking needs this level, whatever the role's default is.
+        self.connection.isolation_level = psycopg.IsolationLevel.READ_COMMITTED
         self.connection.add_notice_handler(
             lambda n: self.tell(n.severity or "", n.message_primary or "", n.message_hint)
         )
@@ -103,20 +114,27 @@ class Client:
     def call(self, name: str, /, **arguments: Any) -> Table:
         """Do what lof_<name>() does, with its arguments by name. A relation is named as in SQL."""
         with _translated():
-            given = {
-                key: self.oid(value) if key in _RELATIONS else value
-                for key, value in arguments.items()
-                if value is not None
-            }
+            given = self._given(arguments)
             if self.in_server or name == "untrack":
-                return self._in_server(name, given)
-            # Imported here, for a client of a server with PL/Python never needs NumPy or Numba.
-            from pglof.client.columns import as_columns
-            from pglof.database.calls import run
+                with self.connection.transaction():
+                    return self._select(*self._statement(name, given))
+            return Table.joined(self._in_client(name, given))
 
-            with self.transaction(writing=name in ("track", "refresh")) as db:
-                result = run(db, name, given)
-            return Table(as_columns(result, _COLUMNS[name]))
+    def batches(self, name: str, /, **arguments: Any) -> Generator[Table, None, None]:
+        """`call` for a long result that writes nothing: one piece or more, each made on demand."""
+        with _translated():
+            given = self._given(arguments)
+            if not self.in_server:
+                yield from self._in_client(name, given)
+                return
+            with (
+                self.connection.transaction(),
+                psycopg.RawServerCursor(self.connection, "pglof_result") as cursor,
+            ):
+                cursor.execute(*self._statement(name, given), binary=True)
+                while len(rows := cursor.fetchmany(_BATCH)) == _BATCH:
+                    yield _table(cursor, rows)
+                yield _table(cursor, rows)
 
     def status(self) -> Table:
         return self._select(
@@ -127,14 +145,20 @@ class Client:
             [],
         )
 
-    def oid(self, relation: str) -> int:
-        """A relation by its name in SQL, or else by its exact name."""
+    def oid(self, relation: str | int) -> int:
+        """A relation by its exact name, or else by its name in SQL. An OID stands for itself."""
+        if isinstance(relation, int):
+            return relation
         with _translated():
             exact = self.connection.execute(
                 "SELECT pg_catalog.to_regclass(pg_catalog.quote_ident(%s))::oid", [relation]
             ).fetchall()[0][0]
             named = "SELECT %s::text::regclass::oid"
-            return int(exact or self.connection.execute(named, [relation]).fetchall()[0][0])
+            try:
+                return int(exact or self.connection.execute(named, [relation]).fetchall()[0][0])
+            except psycopg.errors.InvalidName as error:
+                message = f'relation "{relation}" does not exist'
+                raise LofError(message, sqlstate=error.sqlstate or "") from None
 
     def transaction(self, writing: bool = False) -> AbstractContextManager[Remote]:
         """A Connection on which to run pglof.database in this process."""
@@ -142,7 +166,23 @@ class Client:
 
         return transaction(self.connection, self.tell, writing)
 
-    def _in_server(self, name: str, given: dict[str, Any]) -> Table:
+    def _given(self, arguments: dict[str, Any]) -> dict[str, Any]:
+        return {
+            key: self.oid(value) if key in RELATIONS else value
+            for key, value in arguments.items()
+            if value is not None
+        }
+
+    def _in_client(self, name: str, given: dict[str, Any]) -> Iterator[Table]:
+        # Imported here, for a client of a server with PL/Python never needs NumPy or Numba.
+        from pglof.client.columns import as_columns
+        from pglof.database.calls import run
+
+        with self.transaction(writing=name in ("track", "refresh")) as db:
+            result = run(db, name, given)
+        return map(Table, as_columns(result, _COLUMNS[name]))
+
+    def _statement(self, name: str, given: dict[str, Any]) -> tuple[sql.Composed, list[Any]]:
         names = _COLUMNS[name]
         selected = ", ".join(f"{column}::text" if column == "view" else column for column in names)
         passed = ", ".join(f'"{key}" => ${at}::{_TYPES[key]}' for at, key in enumerate(given, 1))
@@ -152,14 +192,16 @@ class Client:
             sql.SQL(passed),
             sql.SQL(f"({names[0]})" if len(names) == 1 else ""),
         )
-        values = [_parameter(value) for value in given.values()]
-        return self._select(statement, values)
+        return statement, [_parameter(value) for value in given.values()]
 
     def _select(self, statement: sql.Composed, parameters: list[Any]) -> Table:
         with _translated(), psycopg.RawCursor(self.connection) as cursor:
-            rows = cursor.execute(statement, parameters, binary=True).fetchall()
-            names = [column.name for column in cursor.description or ()]
-        return Table({name: [row[at] for row in rows] for at, name in enumerate(names)})
+            return _table(cursor, cursor.execute(statement, parameters, binary=True).fetchall())
+
+
+def _table(cursor: psycopg.Cursor[Any], rows: list[Any]) -> Table:
+    names = [column.name for column in cursor.description or ()]
+    return Table({name: [row[at] for row in rows] for at, name in enumerate(names)})
 
 
 def _parameter(value: Any) -> Any:
