@@ -2,17 +2,25 @@
 
 import click
 
-from pglof.cli import install, server
+from pglof.cli import analysis, check, demo, install, report, scores, server, tracking, worker
 from pglof.cli.errors import ReportingGroup
 
+_COMMANDS: list[click.Command] = [
+    *(demo.demo, install.install, install.uninstall, install.doctor, server.server),
+    *(scores.scores, scores.neighbors, analysis.explain, analysis.predict, analysis.tune),
+    *(check.check, report.report),
+    *(tracking.track, tracking.refresh, tracking.status, tracking.untrack, worker.worker),
+]
 
-@click.group(cls=ReportingGroup, context_settings={"help_option_names": ["-h", "--help"]})
+
+@click.group(
+    cls=ReportingGroup,
+    commands=_COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="pglof", prog_name="pglof")
 def main() -> None:
-    """Find outliers in PostgreSQL tables with the Local Outlier Factor."""
+    """Find outliers in PostgreSQL tables with the Local Outlier Factor.
 
-
-main.add_command(install.install)
-main.add_command(install.uninstall)
-main.add_command(install.doctor)
-main.add_command(server.server)
+    New here? Run `pglof demo`.
+    """

@@ -12,12 +12,12 @@ from pglof.options import Options
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 
-class Listed(click.ParamType):
+class Listed(click.ParamType[list[Any]]):
     """Values with commas between. As in CSV, double quotes keep a comma or a space in one."""
 
     name = "list"
 
-    def __init__(self, item: click.ParamType) -> None:
+    def __init__(self, item: click.ParamType[Any]) -> None:
         self.item = item
 
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> Any:
@@ -31,7 +31,7 @@ class Listed(click.ParamType):
 
 
 def list_option(
-    *names: str, item: click.ParamType = click.STRING, metavar: str, help: str
+    *names: str, item: click.ParamType[Any] = click.STRING, metavar: str, help: str
 ) -> Callable[[Command], Command]:
     """An option for a list, which may also be repeated. It is None when left out."""
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from pglof.cli.text import inert_lines
 from pglof.install.progress import Progress
 
 
@@ -12,7 +13,7 @@ def steps() -> Iterator[Progress]:
     from rich import progress
     from rich.console import Console
 
-    console = Console(stderr=True, markup=False, highlight=False, soft_wrap=True)
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     with progress.Progress(
         progress.SpinnerColumn(),
         progress.TimeElapsedColumn(),
@@ -22,4 +23,4 @@ def steps() -> Iterator[Progress]:
         disable=not console.is_terminal,
     ) as clock:
         clock.add_task("", total=None)
-        yield console.print
+        yield lambda step: console.print(inert_lines(step))

@@ -1,0 +1,109 @@
+"""The commands explain, predict and tune."""
+
+from typing import Any
+
+import click
+
+from pglof.cli.connection import connect, dsn_option
+from pglof.cli.options import list_option, score_options, score_options_except
+from pglof.cli.output import Output, output_options
+from pglof.cli.text import inert
+
+
+@click.command()
+@click.argument("source")
+@click.argument("key")
+@dsn_option
+@score_options
+@output_options()
+def explain(dsn: str, output: Output, **arguments: Any) -> None:
+    """Say why a row has its score.
+
+    KEY is the row's key as `pglof scores` prints it.
+
+    \b
+      pglof explain sites 42 -k 10
+    """
+    from pglof.cli.formats.table import table
+    from pglof.client import Table
+
+    with connect(dsn) as client, output.call(client, "explain", **arguments) as tables:
+        found = Table.joined(tables)
+    if output.format != "table":
+        return output.show([found])
+    (row,) = found
+    near, shares = row["neighbors"] or [], row["contributions"] or {}
+    names = sorted(shares, key=shares.__getitem__, reverse=True)
+    sections = [
+        Table({name: [n[name] for n in near] for name in ("key", "distance", "copies", "lof")}),
+        Table({"column": names, "share": [float(shares[name]) for name in names]}),
+    ]
+    output.write([inert(row["summary"]), "\n"])
+    for section in filter(len, sections):
+        output.write(["\n", *table([section])])
+
+
+@click.command()
+@click.argument("source")
+@click.argument("candidates", required=False)
+@dsn_option
+@list_option(
+    "--point",
+    item=click.FLOAT,
+    metavar="X,Y",
+    help="One new point: latitude,longitude under haversine.",
+)
+@list_option("--partition", metavar="A,B", help="The point's values of the --partition-by columns.")
+@score_options
+@output_options("geojson")
+def predict(
+    dsn: str,
+    output: Output,
+    candidates: str | None,
+    point: list[float] | None,
+    partition: list[str] | None,
+    **arguments: Any,
+) -> None:
+    """Score new points among the rows of SOURCE.
+
+    The new points are the rows of the table or view CANDIDATES, or one --point.
+
+    \b
+      pglof predict sites staging
+      pglof predict sites --point 48.1,11.5
+    """
+    if (candidates is None) == (point is None):
+        raise click.UsageError("Pass either CANDIDATES or --point.")
+    if point is None and partition:
+        raise click.UsageError("--partition goes with --point: CANDIDATES has its own columns.")
+    if point and output.format == "geojson":
+        raise click.UsageError("GeoJSON is for the rows of CANDIDATES, not for --point.")
+    with connect(dsn) as client:
+        if point:
+            output.show_call(client, "predict", point=point, partition=partition, **arguments)
+        else:
+            output.show_call(client, "predict_all", candidates=candidates, **arguments)
+
+
+@click.command()
+@click.argument("source")
+@dsn_option
+@list_option("--ks", item=click.INT, metavar="K,K", help="The values of k to try (10 to 50).")
+@list_option(
+    "--contaminations",
+    item=click.FLOAT,
+    metavar="C,C",
+    help="The shares of outliers to try (0.01 to 0.10).",
+)
+@score_options_except("k", "k_max", "threshold", "contamination")
+@output_options()
+def tune(dsn: str, output: Output, **arguments: Any) -> None:
+    """Choose k and contamination together.
+
+    Gives the best k for each contamination, and marks the best pair.
+
+    \b
+      pglof tune sites --ks 10,20,40 --contaminations 0.01,0.02
+    """
+    with connect(dsn) as client:
+        output.show_call(client, "tune", **arguments)

@@ -1,0 +1,1 @@
+"""Write results, a piece at a time and column by column, in each of the output formats."""

@@ -1,0 +1,109 @@
+"""Give each row of a result its GeoJSON geometry, from the snapshot that was scored."""
+
+from collections.abc import Generator, Sequence
+from contextlib import closing
+from dataclasses import fields, replace
+from typing import Any
+
+import numpy as np
+
+from pglof.client import Client, Table
+from pglof.client.session import RELATIONS
+from pglof.database.baselines import open_candidates
+from pglof.database.catalog import open_source, tracked_view
+from pglof.database.connection import Connection
+from pglof.database.detection import as_latitude_longitude
+from pglof.database.keys import key_texts
+from pglof.database.source import Source
+from pglof.engine.kernels import Floats
+from pglof.errors import LofError, counted
+from pglof.options import Options
+
+_NOWHERE = -1
+
+
+def located(client: Client, call: str, /, **arguments: Any) -> Generator[Table, None, None]:
+    """`Client.batches` with a column `geometry`: a point for a row, a line for a neighbour."""
+    # Inside the transaction, the search path no longer finds the user's names.
+    arguments |= {name: client.oid(arguments[name]) for name in RELATIONS if arguments.get(name)}
+    with client.transaction() as db:
+        source = _source_of_rows(db, arguments)
+        if source.key.is_made_up:
+            # Where a row's key is its position, both reads must meet the rows in one order.
+            db.rows("SET LOCAL synchronize_seqscans = off; SET LOCAL max_parallel_workers = 0")
+        places = _Places(source)
+        with closing(client.batches(call, **arguments)) as tables:
+            for table in tables:
+                ends = [
+                    places.of(table.columns[name])
+                    for name in ("key", "neighbor_key")
+                    if name in table.columns
+                ]
+                shapes = [_shape(points) for points in zip(*ends, strict=True)]
+                yield Table({**table.columns, "geometry": shapes})
+
+
+def _source_of_rows(db: Connection, arguments: dict[str, Any]) -> Source:
+    options = Options(**{option.name: arguments.get(option.name) for option in fields(Options)})
+    source, candidates, baseline = (arguments.get(name) for name in RELATIONS)
+    if not candidates and not baseline:
+        return open_source(db, source, options)
+    trusted, new = (baseline, source) if baseline else (source, candidates)
+    own = tracked_view(db, source) if baseline and not tracked_view(db, baseline) else None
+    inherited = replace(options.over(own.options) if own else options, id_column=None)
+    return open_candidates(db, new, open_source(db, trusted, inherited), options)
+
+
+def _shape(points: Sequence[list[float] | None]) -> str:
+    if None in points:
+        return "null"
+    if len(points) == 1:
+        return f'{{"type": "Point", "coordinates": {points[0]}}}'
+    return f'{{"type": "LineString", "coordinates": {list(points)}}}'
+
+
+class _Places:
+    def __init__(self, source: Source) -> None:
+        if source.coordinates.dimensions not in (2, 3):
+            raise LofError(
+                f"GeoJSON holds 2 or 3 coordinates, but {source.label} has "
+                f"{source.coordinates.dimensions}",
+                "Pass --format csv or --format json.",
+            )
+        rows = source.read_keyed()
+        self._points = _east_first(source, rows.coordinates)
+        self._row: dict[str | None, int] = {}
+        shared = set()
+        for row, key in enumerate(key_texts(rows.columns[0])):
+            first = self._row.setdefault(key, row)
+            if first != row and not np.array_equal(self._points[first], self._points[row]):
+                shared.add(key)
+        if shared:
+            self._row |= dict.fromkeys(shared, _NOWHERE)
+            source.db.warn(
+                f"rows in different places share {counted(len(shared), 'key')}, "
+                "and get no geometry",
+                "Pass a unique column as --id-column.",
+            )
+
+    def of(self, keys: Sequence[str | None]) -> list[list[float] | None]:
+        rows = np.array([self._row.get(key, _NOWHERE) for key in keys], np.int64)
+        points = self._points[rows]
+        known = (rows != _NOWHERE) & np.isfinite(points).all(axis=1)
+        return [p if ok else None for p, ok in zip(points.tolist(), known.tolist(), strict=True)]
+
+
+def _east_first(source: Source, coordinates: Floats) -> Floats:
+    """Longitude from -180 to 180, then latitude. What is not on the globe becomes NaN."""
+    columns = source.coordinates.columns
+    pair = as_latitude_longitude(columns)
+    if not source.settings.spherical and not pair:
+        source.db.notice(
+            f"{source.label} has Euclidean coordinates, which are written as they are; "
+            "a map will read them as longitude and latitude"
+        )
+        return coordinates
+    lat, lon = coordinates.T[::-1] if pair and pair != columns else coordinates.T
+    valid = (abs(lat) <= 90) & (lon >= -180) & (lon <= 360)
+    lon = np.where(valid, lon, np.nan)
+    return np.column_stack([np.where(lon > 180, np.round(lon - 360, 13), lon), lat])
