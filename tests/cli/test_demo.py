@@ -1,0 +1,25 @@
+"""The demo's tour, on the larger towns. tests/install/test_wheel.py runs the whole command."""
+
+import pytest
+
+from pglof import LofError, demo
+from pglof.cli.demo import tour
+
+
+def test_the_tour_can_be_taken_twice(client, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(demo, "SMALLEST_POPULATION", 15000)
+    for report in (tmp_path / "first.html", tmp_path / "second.html"):
+        tour(client, report)
+        shown = capsys.readouterr().out
+        assert "CC BY 4.0" in shown
+        assert all(mistake.name in shown for mistake in demo.MISTAKES.values())
+        assert "<html" in report.read_text()
+        stray = client.sql("SELECT is_outlier FROM sites_lof WHERE id = 0").fetchall()
+        assert stray == [(True,)]
+
+
+def test_a_users_own_sites_are_left_alone(client, tmp_path):
+    client.sql("CREATE TABLE sites AS SELECT 0 AS id")
+    with pytest.raises(LofError, match="did not make"):
+        tour(client, tmp_path / "report.html")
+    assert client.sql("TABLE sites").fetchall() == [(0,)]

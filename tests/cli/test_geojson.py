@@ -1,0 +1,81 @@
+"""GeoJSON puts each row where its coordinates say, longitude first."""
+
+import pytest
+
+from pglof.client import Client
+
+FLIPPED = {"type": "Point", "coordinates": [11.25, -48.25]}
+
+
+def geometries(pglof, *arguments, code=0):
+    features = pglof.json(*arguments, format="geojson", code=code)["features"]
+    return [feature["geometry"] for feature in features]
+
+
+def test_any_columns_and_any_key(pglof):
+    for number, (kind, selected, options) in enumerate(
+        [
+            ("TABLE", "lon::real, lat::numeric", ()),
+            ("VIEW", "replace(lat::text, '.', ',') AS lat, lon::text", ()),
+            ("VIEW", "id, point(lon, lat)", ("--metric", "haversine")),
+            ("VIEW", "id, ARRAY[lat, lon] AS at", ("--metric", "haversine")),
+            ("VIEW", "id, lon AS x, lat AS y", ()),
+            ("VIEW", "id, lat, lon", ("--metric", "euclidean", "--columns", "lat,lon")),
+            ("VIEW", "id, lat, lon", ("--metric", "euclidean", "--columns", "lon,lat")),
+            ("VIEW", "timestamptz '2020-01-01' + id * interval '1h' AS id, lat, lon", ()),
+        ]
+    ):
+        pglof.sql(f"CREATE {kind} t{number} AS SELECT {selected} FROM sites")
+        assert geometries(pglof, "scores", f"t{number}", "--top", 1, *options) == [FLIPPED]
+
+
+def test_postgis(superuser):
+    superuser.sql(
+        "CREATE EXTENSION postgis;"
+        "CREATE TABLE shapes AS SELECT id, ST_Point(lon, lat, 4326)::geography AS at FROM sites"
+    )
+    assert geometries(superuser, "scores", "shapes", "--top", 1) == [FLIPPED]
+
+
+def test_new_rows_are_placed_by_their_own_coordinates(pglof):
+    pglof("track", "sites", "-k", 5)
+    pglof.sql(
+        "CREATE TABLE new (id int, latitude float8, longitude float8);"
+        "INSERT INTO new VALUES (1, 10, 359.9), (2, NULL, 1), (3, 95, 1), (4, 48.2, 11.2)"
+    )
+    wrapped = {"type": "Point", "coordinates": [-0.1, 10]}
+    near = {"type": "Point", "coordinates": [11.2, 48.2]}
+    assert geometries(pglof, "predict", "sites_lof", "new") == [wrapped, near, None, None]
+    failing = geometries(pglof, "check", "new", "--baseline", "sites_lof", code=1)
+    assert list(filter(None, failing)) == [wrapped]
+    assert len(failing) == 3
+
+
+def test_neighbors_are_lines(pglof):
+    last = pglof.json("neighbors", "sites", "-k", 1, format="geojson")["features"][-1]
+    neighbor = pglof.points[last["properties"]["neighbor_id"] - 1][::-1].tolist()
+    assert last["geometry"] == {"type": "LineString", "coordinates": [[11.25, -48.25], neighbor]}
+
+
+def test_scores_and_coordinates_share_a_snapshot(pglof, monkeypatch):
+    batches = Client.batches
+
+    def after_a_write(*arguments, **named):
+        pglof.sql("DELETE FROM sites WHERE id = 61")
+        return batches(*arguments, **named)
+
+    monkeypatch.setattr(Client, "batches", after_a_write)
+    assert geometries(pglof, "scores", "sites", "--top", 1) == [FLIPPED]
+
+
+def test_a_shared_key_is_not_guessed(pglof):
+    pglof.sql("CREATE VIEW twice AS SELECT least(id, 60) AS id, lat, lon FROM sites")
+    assert geometries(pglof, "scores", "twice", "--top", 1) == [None]
+    assert "--id-column" in pglof("scores", "twice", "--format", "geojson").stderr
+
+
+@pytest.mark.parametrize("values", ["lat", "lat, lon, lat, lon"])
+def test_other_dimensions_are_refused(superuser, values):
+    superuser.sql(f"CREATE VIEW wide AS SELECT id, ARRAY[{values}] AS at FROM sites")
+    result = superuser("scores", "wide", "--format", "geojson", code=2)
+    assert (result.stdout, "2 or 3 coordinates" in result.stderr) == ("", True)
