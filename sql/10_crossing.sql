@@ -1,6 +1,12 @@
 -- Types and helpers that carry arguments to Python, and results and errors back.
 
-GRANT USAGE ON SCHEMA pglof TO PUBLIC;
+-- Only where it is missing: any GRANT on this schema changes every view's fingerprint.
+DO $$
+BEGIN
+    IF NOT pg_catalog.has_schema_privilege('public', 'pglof', 'USAGE') THEN
+        GRANT USAGE ON SCHEMA pglof TO PUBLIC;
+    END IF;
+END $$;
 GRANT SELECT ON pglof.installation TO PUBLIC;
 
 -- The bytes that follow the length word of a one-dimensional array of 8-byte values with no NULLs.
@@ -68,8 +74,10 @@ BEGIN
 END $$;
 
 -- The CLOSE statement is not allowed in a refresh made for another role.
-CREATE OR REPLACE FUNCTION pglof.close_cursor(cursor_name refcursor) RETURNS void
+CREATE OR REPLACE FUNCTION pglof.close_cursor(cursor_name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    portal refcursor := cursor_name;
 BEGIN
-    CLOSE cursor_name;
+    CLOSE portal;
 END $$;

@@ -5,17 +5,25 @@ LANGUAGE sql STABLE PARALLEL SAFE
 RETURN (SELECT c.relowner FROM pg_catalog.pg_class AS c WHERE c.oid = relation);
 
 -- Stored stages bypass row-level security and outlive a REVOKE, so the source decides each time.
-CREATE OR REPLACE FUNCTION pglof.may_read(source regclass, reads text[], view regclass)
-RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+-- After a rename, a stored column could be the one with its name or the one with its number.
+CREATE OR REPLACE FUNCTION pglof.may_read(
+    source regclass, reads text[], attnums integer[], view regclass
+) RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN EXISTS (
+    IF NOT EXISTS (
         SELECT FROM pg_class AS c
         WHERE c.oid = source AND has_schema_privilege(c.relnamespace, 'USAGE')
           AND has_table_privilege(view, 'SELECT') AND NOT row_security_active(c.oid)
-          AND (has_table_privilege(c.oid, 'SELECT') OR cardinality(reads) = (
-              SELECT count(*) FROM pg_attribute AS a
-              WHERE a.attrelid = c.oid AND a.attname = ANY (reads)
-                AND has_column_privilege(c.oid, a.attnum, 'SELECT')))
+    ) THEN
+        RETURN false;
+    ELSIF has_table_privilege(source, 'SELECT') THEN
+        RETURN true;
+    END IF;
+    RETURN NOT EXISTS (
+        SELECT FROM unnest(reads, attnums) AS r(name, attnum)
+        WHERE (SELECT bool_and(has_column_privilege(source, a.attnum, 'SELECT') IS TRUE)
+               FROM pg_attribute AS a
+               WHERE a.attrelid = source AND (a.attname = r.name OR a.attnum = r.attnum)) IS NOT TRUE
     );
 END $$;
 
@@ -41,7 +49,8 @@ SELECT t.id, t.format, t.source, t.view, t.options, t.reads, t.key_count, t.attn
 FROM pglof.tracked AS t
 JOIN pg_catalog.pg_namespace AS n ON n.nspname = ('pglof_' || t.id)::name
 CROSS JOIN LATERAL (
-    SELECT pglof.may_read(t.source, t.reads, t.view) AS may_read,
+    SELECT pglof.may_read(t.source, t.reads, CASE t.source_oid WHEN t.source::oid::bigint
+                                             THEN t.attnums END, t.view) AS may_read,
            pg_has_role(n.nspowner, 'USAGE')
                OR coalesce(has_table_privilege(t.view, 'UPDATE'), false) AS may_refresh
     OFFSET 0

@@ -11,10 +11,13 @@ BEGIN ATOMIC
 END;
 
 -- Changes whenever the source may have changed in a way that no trigger saw: TRUNCATE, a rewrite,
--- ATTACH, DETACH, a restore, or triggers that were off for a while.
+-- ATTACH, DETACH, a restore, or triggers that for a while were off or could not write to the log.
 CREATE OR REPLACE FUNCTION pglof.fingerprint(tracked integer, source regclass, reads text[])
 RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    log oid := to_regclass('pglof.changes_' || tracked);
+    storage oid := to_regnamespace('pglof_' || tracked);
 BEGIN
     RETURN (
         SELECT encode(sha256(convert_to(string_agg(concat_ws(':',
@@ -24,9 +27,16 @@ BEGIN
             ARRAY(SELECT g.xmin || '/' || g.cmin FROM pg_trigger AS g
                   WHERE g.tgrelid = member AND starts_with(g.tgname, format('pglof_%s_', tracked))
                   ORDER BY g.tgname),
-            ARRAY(SELECT concat_ws('/', a.attnum, a.attname, a.atttypid) FROM pg_attribute AS a
+            ARRAY(SELECT concat_ws('/', a.attnum, a.attname, a.atttypid, CASE a.attgenerated
+                         WHEN 'v' THEN (SELECT d.oid FROM pg_attrdef AS d
+                                        WHERE d.adrelid = member AND d.adnum = a.attnum) END)
+                  FROM pg_attribute AS a
                   WHERE a.attrelid = member AND a.attname = ANY (reads) ORDER BY a.attnum)
-        ), ' ' ORDER BY member), 'UTF8')), 'hex')
+        ), ' ' ORDER BY member) || concat_ws(':',
+            (SELECT n.xmin FROM pg_namespace AS n WHERE n.nspname = 'pglof'),
+            (SELECT c.xmin FROM pg_class AS c WHERE c.oid = log),
+            (SELECT p.xmin FROM pg_proc AS p WHERE p.proname = 'log' AND p.pronamespace = storage)
+        ), 'UTF8')), 'hex')
         FROM pglof.family(source) AS member
     );
 END $$;
@@ -96,16 +106,21 @@ CREATE OR REPLACE FUNCTION pglof.fault(t pglof.visible) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
-    stored oid := (
-        SELECT c.oid FROM pg_class AS c
-        WHERE c.relname = 'rows' AND c.relnamespace = to_regnamespace('pglof_' || t.id));
+    storage oid := to_regnamespace('pglof_' || t.id);
+    stored oid := (SELECT oid FROM pg_class WHERE relname = 'rows' AND relnamespace = storage);
+    logger oid := (SELECT proowner FROM pg_proc WHERE proname = 'log' AND pronamespace = storage);
     fault text;
     names text[];
 BEGIN
     IF NOT pglof.is_alive(t.source, t.view) THEN
-        RETURN 'the source or the view was dropped: lof_refresh() removes what is left';
+        RETURN 'the source or the view was dropped: lof_refresh() removes what is left, '
+               'once no view of yours depends on it';
     ELSIF pglof.owner_of(t.source) <> t.owner THEN
         fault := 'the source has a new owner';
+    ELSIF pglof.may_log(t.id, t.owner) IS NOT TRUE THEN
+        RETURN 'its owner has lost the grants on pglof''s log: run pglof install';
+    ELSIF logger <> t.owner THEN
+        fault := 'its trigger function has a new owner';
     ELSE
         SELECT min(CASE
                    WHEN a.attnum IS NULL THEN format('column %I of the source is gone', r.name)
@@ -154,7 +169,11 @@ BEGIN
     is_fresh := false;
     problem := pglof.fault(t);
     IF t.watched THEN
-        EXECUTE format('SELECT count FROM pglof.pending_%s', t.id) INTO pending_changes;
+        BEGIN
+            EXECUTE format('SELECT count FROM pglof.pending_%s', t.id) INTO pending_changes;
+        EXCEPTION WHEN undefined_table THEN
+            problem := 'it has just been untracked';
+        END;
     END IF;
     IF problem IS NOT NULL THEN
         RETURN;

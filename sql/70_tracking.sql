@@ -10,30 +10,39 @@ END $$;
 -- checks, triggers), which must get no rights but the owner's. SET ROLE is no barrier, since that
 -- code could reset it or leave a deferred trigger behind. REFRESH MATERIALIZED VIEW is one: it runs
 -- its query as the view's owner, with both of those forbidden.
-CREATE OR REPLACE FUNCTION pglof.refresh_as_owner(tracked integer, rebuild boolean) RETURNS jsonb
+CREATE OR REPLACE FUNCTION pglof.refresh_as_owner() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    caller name := coalesce(nullif(current_setting('role'), 'none'), session_user);
-    owner regrole := (SELECT nspowner FROM pg_namespace WHERE nspname = 'pglof_' || tracked);
+    tracked integer := OLD.id;
     view regclass;
     runner regclass;
 BEGIN
-    SELECT t.view INTO view FROM pglof.tracked AS t
-    WHERE t.id = tracked AND (pg_has_role(caller, owner, 'USAGE')
-                              OR has_table_privilege(caller, t.view, 'UPDATE'))
-    FOR UPDATE;
+    SELECT t.view INTO view FROM pglof.tracked AS t WHERE t.id = tracked FOR UPDATE;
     IF NOT FOUND THEN
-        RAISE insufficient_privilege USING MESSAGE = 'permission denied to refresh a tracked view';
+        RETURN NULL;
     END IF;
     EXECUTE format(
         'CREATE MATERIALIZED VIEW pglof.refresh_%s AS SELECT pglof.act(%L, %L) IS NULL WITH NO DATA',
-        tracked, 'refresh', jsonb_build_object('source', view::oid::bigint, 'rebuild', rebuild));
+        tracked, 'refresh', jsonb_build_object('source', view::oid::bigint, 'rebuild', NEW.rebuild));
     runner := format('pglof.refresh_%s', tracked);
-    EXECUTE format('ALTER MATERIALIZED VIEW %s OWNER TO %s', runner, owner);
+    EXECUTE format('ALTER MATERIALIZED VIEW %s OWNER TO %s', runner, OLD.owner);
     EXECUTE format('REFRESH MATERIALIZED VIEW %s', runner);
     EXECUTE format('DROP MATERIALIZED VIEW %s CASCADE', runner);
-    RETURN (SELECT t.last_refresh FROM pglof.tracked AS t WHERE t.id = tracked);
+    NEW.report := (SELECT t.last_refresh FROM pglof.tracked AS t WHERE t.id = tracked);
+    RETURN NEW;
 END $$;
+
+-- A SECURITY DEFINER function cannot tell who called it, but a view can: to update a row here is
+-- to refresh its view.
+CREATE OR REPLACE VIEW pglof.refreshable AS
+SELECT t.id, t.owner::regrole AS owner, false AS rebuild, NULL::jsonb AS report
+FROM pglof.visible AS t WHERE t.may_refresh;
+
+CREATE OR REPLACE TRIGGER refresh INSTEAD OF UPDATE ON pglof.refreshable
+FOR EACH ROW EXECUTE FUNCTION pglof.refresh_as_owner();
+
+REVOKE ALL ON FUNCTION pglof.refresh_as_owner() FROM PUBLIC;
+GRANT SELECT, UPDATE (rebuild) ON pglof.refreshable TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION @public@.lof_track(
     source regclass, k integer DEFAULT NULL, @options@,
@@ -65,36 +74,28 @@ COMMENT ON FUNCTION @public@.lof_refresh IS
 'Brings tracked views up to date: SELECT * FROM lof_refresh(''sites''). source is a tracked view, a
 tracked table, or left out for all that you may refresh. rebuild recomputes everything.';
 
-CREATE OR REPLACE FUNCTION @public@.lof_untrack(source regclass) RETURNS void
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+CREATE OR REPLACE FUNCTION pglof.untrack(relation regclass) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     t record;
-    views text;
-    any_found boolean := false;
 BEGIN
     FOR t IN
-        SELECT * FROM pglof.owned AS o
-        WHERE lof_untrack.source IN (o.source, o.view) ORDER BY o.id FOR UPDATE
+        SELECT * FROM pglof.owned AS o WHERE relation IN (o.source, o.view) ORDER BY o.id FOR UPDATE
     LOOP
-        any_found := true;
-        -- Dropping the triggers needs this lock. Writers take it first, and so must we.
-        IF t.watched THEN
+        -- Dropping the triggers needs this lock. Writers take it before the log's, and so must we.
+        IF t.watched AND pg_has_role(pglof.owner_of(t.source), 'USAGE') THEN
             EXECUTE format('LOCK TABLE %s', t.source);
         END IF;
-        -- No CASCADE: a user's own view on these stops the call rather than vanishing.
-        SELECT string_agg(DISTINCT r.ev_class::regclass::text, ', ') INTO views
-        FROM pg_depend AS d JOIN pg_rewrite AS r ON r.oid = d.objid
-        JOIN pg_class AS stored ON stored.oid = d.refobjid
-        WHERE d.classid = 'pg_rewrite'::regclass AND d.refclassid = 'pg_class'::regclass
-          AND stored.relnamespace = to_regnamespace('pglof_' || t.id) AND stored.relkind = 'r'
-          AND pg_has_role(stored.relowner, 'USAGE');
-        IF views IS NOT NULL THEN
-            EXECUTE 'DROP VIEW ' || views;
-        END IF;
         DELETE FROM pglof.owned AS o WHERE o.id = t.id;
+        PERFORM pglof.discard(t.id);
     END LOOP;
-    IF any_found THEN
-        PERFORM pglof.sweep();
+END $$;
+
+CREATE OR REPLACE FUNCTION @public@.lof_untrack(source regclass) RETURNS void
+LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF EXISTS (SELECT FROM pglof.owned AS o WHERE lof_untrack.source IN (o.source, o.view)) THEN
+        PERFORM pglof.patiently(format('SELECT pglof.untrack(%L)', source::oid), source);
     ELSIF EXISTS (SELECT FROM pglof.visible AS v WHERE lof_untrack.source IN (v.source, v.view)) THEN
         RAISE insufficient_privilege USING MESSAGE = format('must be owner of %s', source);
     ELSE

@@ -20,7 +20,8 @@ CREATE TABLE pglof.tracked (
     format integer NOT NULL DEFAULT 1,
     source regclass NOT NULL,
     view regclass,
-    options jsonb NOT NULL,
+    -- lof_status casts k, and one owner's row must not break it for everyone.
+    options jsonb NOT NULL CHECK (options ->> 'k' ~ '^[0-9]{1,9}$'),
     -- The source's columns that are stored, as c1, c2... of the rows table. Keys come first.
     reads text[] NOT NULL,
     key_count integer NOT NULL,

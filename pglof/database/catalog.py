@@ -94,7 +94,12 @@ def find_tracked(db: Connection, where: str, *parameters: Any) -> list[Tracked]:
                 WRONG_STATE,
             )
         values = {field.name: row[field.name] for field in fields(Tracked)}
-        found.append(Tracked(**{**values, "options": Options(**json.loads(row["options"]))}))
+        try:
+            values["options"] = Options(**json.loads(row["options"]))
+        except TypeError:
+            hint = "Run lof_untrack(), then lof_track() again."
+            raise LofError(f"the options of {row['view']} are damaged", hint, WRONG_STATE) from None
+        found.append(Tracked(**values))
     return found
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 from pglof.database import storage, triggers
 from pglof.database.analysis import Answer
-from pglof.database.build import Outcome, build_in_memory
+from pglof.database.build import Outcome
 from pglof.database.catalog import Tracked, definition, find_tracked
 from pglof.database.changes import apply_changes
 from pglof.database.connection import Connection, DatabaseError, quoted
-from pglof.database.large_build import Serial, build_by_regions
+from pglof.database.large_build import build
 from pglof.database.relations import describe
 from pglof.database.source import Source
 from pglof.database.store import Store
@@ -58,17 +58,22 @@ def refresh(
                 NO_OBJECT,
             )
         return [row for view in found for row in refresh_view(db, view, bool(rebuild), builder)]
-    db.rows("SELECT pglof.sweep()::text")
     answer = []
-    for tracked in find_tracked(db, "t.may_refresh"):
+    for view in db.rows(
+        "SELECT id, view::text FROM pglof.visible "
+        "WHERE may_refresh AND pglof.is_alive(source, view) ORDER BY id"
+    ):
         # One broken view must not keep the others stale. lof_status goes on showing it.
         try:
             with db.savepoint():
-                answer += refresh_view(db, tracked, bool(rebuild), builder)
+                for tracked in find_tracked(db, "t.id = $1::bigint", view["id"]):
+                    answer += refresh_view(db, tracked, bool(rebuild), builder)
         except (LofError, DatabaseError) as error:
             if error.sqlstate.startswith("40"):
                 raise
-            db.warn(f"{tracked.view} was not refreshed: {error.message}")
+            db.warn(f"{view['view']} was not refreshed: {error.message}")
+    # Last, since its locks are held until the commit.
+    db.rows("SELECT pglof.sweep()::text")
     return answer
 
 
@@ -87,9 +92,9 @@ def refresh_view(
             NO_PRIVILEGE,
         )
     report = db.rows(
-        "SELECT CASE WHEN $2::boolean OR (pglof.health(t)).is_fresh IS NOT TRUE THEN "
-        "pglof.refresh_as_owner(t.id, $2::boolean)::text END AS report "
-        "FROM pglof.visible AS t WHERE t.id = $1::bigint",
+        "UPDATE pglof.refreshable SET rebuild = $2::boolean WHERE id = $1::bigint AND ($2::boolean "
+        "OR (SELECT (pglof.health(t)).is_fresh FROM pglof.visible AS t WHERE t.id = $1::bigint) "
+        "IS NOT TRUE) RETURNING report::text",
         tracked.id,
         rebuild,
     )
@@ -115,10 +120,10 @@ def _refresh_own(
 
     outcome = None
     if not rebuild and not state["scratch"] and _may_follow_log(tracked, source, state):
-        outcome = _NOTHING if not state["pending"] else _try_changes(db, tracked, source)
+        outcome = _NOTHING if not state["pending"] else _try_changes(db, tracked, source, state)
     rows, outliers = "rows + $2::bigint", "outliers + $3::bigint"
     if outcome is None:
-        outcome = _rebuild(db, tracked, source, state, builder or _build)
+        outcome = _rebuild(db, tracked, source, state, builder or build)
         rows, outliers = "$2::bigint", "$3::bigint"
     # Writing is counted with the last stage.
     seconds = [*outcome.seconds[:3], time.perf_counter() - started - sum(outcome.seconds[:3])]
@@ -146,34 +151,25 @@ def _may_follow_log(tracked: Tracked, source: Source, state: dict[str, Any]) -> 
     )
 
 
-def _try_changes(db: Connection, tracked: Tracked, source: Source) -> Outcome | None:
+def _try_changes(
+    db: Connection, tracked: Tracked, source: Source, state: dict[str, Any]
+) -> Outcome | None:
+    """None, with nothing written, where only a rebuild will do."""
     store = Store(db, tracked, source, tracked.generation or 0, source.coordinates.dimensions)
     try:
         with released(), db.savepoint():
-            return apply_changes(store)
+            outcome = apply_changes(store)
+            if abs(outcome.outliers) > (state["rows"] or 0) + abs(outcome.rows):
+                raise DamagedError
+            return outcome
     except (TooWideError, MemoryLimitError, DamagedError):
         return None
     except DatabaseError as error:
-        # A logged key that no longer reads as its type, as when an enum's label was renamed.
-        if error.sqlstate.startswith("22"):
+        # A logged key that no longer reads as its type, as when an enum's label was renamed; or
+        # damaged tiles that give two locations one address.
+        if error.sqlstate.startswith(("21", "22", "23")):
             return None
         raise
-
-
-def _build(store: Store) -> Outcome:
-    _clear(store)
-    try:
-        with released():
-            return build_in_memory(store)
-    except MemoryLimitError:
-        if not store.source.settings.is_local:
-            raise
-    return build_by_regions(store, Serial(store))
-
-
-def _clear(store: Store) -> None:
-    """By DELETE, for readers go on seeing these rows until the commit."""
-    store.db.rows(f"DELETE FROM {store.table('rows')}; DELETE FROM {store.table('scores')}")
 
 
 def _rebuild(
@@ -181,7 +177,7 @@ def _rebuild(
 ) -> Outcome:
     schema = tracked.schema
     options, reads, attnums = definition(source)
-    if tracked.watched and reads != tracked.reads:
+    if tracked.watched:
         triggers.write_function(db, tracked, source)
     unfit = "resets them" in (state["blind_spot"] or "")
     if unfit and (state["rows"] or 0) <= _QUICK_REBUILD:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from pglof.database.catalog import Tracked
 from pglof.database.connection import Connection
 from pglof.database.keys import Key
+from pglof.database.relations import INTEGERS, TEXTS
 from pglof.database.source import Source
 
 TABLES = ("rows", "scores", "groups", "directory", "tiles")
@@ -19,6 +20,15 @@ def stored_key(source: Source, alias: str) -> Key:
     """The source's key, as the rows table holds it."""
     stored = source.stored_columns
     return source.key.held_in([f"{alias}.c{stored.index(c) + 1}" for c in source.key.columns])
+
+
+def key_text(key: Key) -> str:
+    """The `key` column of the view of neighbours, in a form that an index can hold."""
+    if len(key.columns) > 1:
+        return f"pglof.key_text(ROW({key.order}))"
+    if key.columns[0].scalar in (*INTEGERS, *TEXTS, "numeric", "uuid"):
+        return key.text
+    return f"pglof.key_text({key.order})"
 
 
 def key_equality(db: Connection, source: Source) -> list[str] | None:
@@ -50,7 +60,10 @@ def create_tables(db: Connection, tracked: Tracked, source: Source) -> None:
     }
     # Planner statistics are samples of the data, and a view's readers could get at them before
     # its guard runs. So none are kept of any column that is derived from the source.
-    secret = {"scores": ["lof", "k_distance", "lrd", "copies"], "groups": ["cutoff", "model"]}
+    secret = {
+        "scores": ["lof", "k_distance", "lrd", "copies", "group_id", "k_index", "neighbors"],
+        "groups": ["cutoff", "model"],
+    }
     statements = [f"CREATE SEQUENCE {schema}.generations", f"CREATE SEQUENCE {schema}.pages"]
     for table in TABLES:
         columns = [f"LIKE pglof.template_{table} INCLUDING ALL", *own.get(table, [])]
@@ -79,11 +92,20 @@ def create_tables(db: Connection, tracked: Tracked, source: Source) -> None:
 def create_indexes(db: Connection, tracked: Tracked, source: Source) -> None:
     """After the first build, when sorting is quicker than inserting. Readers do not wait."""
     schema = tracked.schema
-    key = stored_key(source, "").order.replace(".", "")
+    stored = stored_key(source, "rows")
+    key = stored.order.replace("rows.", "")
     unique = "UNIQUE" if tracked.watched or source.key.is_made_up else ""
-    db.rows(
-        f"CREATE {unique} INDEX IF NOT EXISTS rows_key ON {schema}.rows ({key});"
-        f"CREATE INDEX IF NOT EXISTS rows_location ON {schema}.rows (location, {key});"
-        f"CREATE UNIQUE INDEX IF NOT EXISTS scores_location ON {schema}.scores (location);"
-        f"CREATE INDEX IF NOT EXISTS scores_lof ON {schema}.scores (lof)"
-    )
+    statements = [
+        f"CREATE {unique} INDEX IF NOT EXISTS rows_key ON {schema}.rows ({key})",
+        f"CREATE INDEX IF NOT EXISTS rows_location ON {schema}.rows (location, {key})",
+        f"CREATE UNIQUE INDEX IF NOT EXISTS scores_location ON {schema}.scores (location)",
+        f"CREATE INDEX IF NOT EXISTS scores_lof ON {schema}.scores (lof)",
+    ]
+    # rows_key finds neighbours by an integer or a text. The text of an enum can change.
+    served = len(stored.columns) == 1 and stored.columns[0].scalar in (*INTEGERS, "text", "varchar")
+    if not (served or stored.is_made_up) and all(column.base for column in stored.columns):
+        statements += [
+            f"CREATE INDEX IF NOT EXISTS rows_text ON {schema}.rows (({key_text(stored)}))",
+            f"ALTER INDEX {schema}.rows_text ALTER 1 SET STATISTICS 0",
+        ]
+    db.rows(";".join(statements))

@@ -25,7 +25,7 @@ _FACTS = """
 SELECT current_setting('transaction_isolation') AS isolation,
        pg_has_role(c.relowner, 'USAGE') AS may_track, c.relowner::regrole::text AS owner,
        pg_get_userbyid(c.relowner) = current_user AS is_mine,
-       pglof.unwatchable(c.oid) AS unwatchable
+       pglof.unwatchable(c.oid) AS unwatchable, c.relrowsecurity AS has_policies
 FROM pg_class AS c WHERE c.oid = $1::bigint::oid
 """
 
@@ -40,7 +40,7 @@ def track(
     opened = open_source(db, source, options)
     facts = db.rows(_FACTS, opened.relation.oid)[0]
     _refuse_untrackable(db, opened, facts)
-    db.rows("SELECT pglof.sweep()::text")
+    db.rows("SELECT pglof.sweep($1::bigint::oid)::text", opened.relation.oid)
     schema, name = _choose_name(db, opened, name)
     key = opened.key
     watched = not (facts["unwatchable"] or key.is_made_up or any(c.is_array for c in key.columns))
@@ -151,25 +151,25 @@ def _create(
             f"CREATE VIEW {name} AS {query}",
             f"COMMENT ON VIEW {name} IS {literal(comment)}",
         ]
-    shared = [f"{schema}.shared_{table}" for table in storage.TABLES]
-    private = [f"{schema}.{name}" for name in (*storage.TABLES, "generations", "pages")]
-    for relation in (*private, *shared, *names):
-        statements.append(f"SELECT pglof.make_private({literal(relation)})::text")
-        if not facts["is_mine"]:
-            statements.append(f"ALTER TABLE {relation} OWNER TO {owner}")
-    # The guard decides who reads. But what a view or a foreign table shows can depend on who asks,
-    # so the scores of those are their owner's to grant.
-    readable = shared + (names if source.relation.kind in "rpm" else [])
-    statements += [
-        f"GRANT USAGE ON SCHEMA {schema} TO PUBLIC",
-        f"GRANT SELECT ON {', '.join(readable)} TO PUBLIC",
-    ]
+    if facts["has_policies"]:
+        # With no policy, this shuts out the roles that may read every table but not every row.
+        statements += [
+            f"ALTER TABLE {schema}.{t} ENABLE ROW LEVEL SECURITY" for t in storage.TABLES
+        ]
+    if not facts["is_mine"]:
+        inner = [
+            *storage.TABLES,
+            *(f"shared_{table}" for table in storage.TABLES),
+            "generations",
+            "pages",
+        ]
+        statements += [f"ALTER TABLE {schema}.{name} OWNER TO {owner}" for name in inner]
+        statements += [f"ALTER TABLE {name} OWNER TO {owner}" for name in names]
     db.rows(";".join(statements))
     tracked.update(db, "view = $1::text::regclass", names[0])
     if tracked.watched:
         triggers.write_function(db, tracked, source)
-        db.rows(
-            f"REVOKE ALL ON FUNCTION {schema}.log() FROM PUBLIC;"
-            f"ALTER FUNCTION {schema}.log() OWNER TO {owner}"
-        )
+        db.rows(f"ALTER FUNCTION {schema}.log() OWNER TO {owner}")
+    db.rows("SELECT pglof.share(t)::text FROM pglof.visible AS t WHERE id = $1::bigint", tracked.id)
+    if tracked.watched:
         triggers.attach(db, tracked, source)

@@ -3,25 +3,35 @@
 from __future__ import annotations
 
 from pglof.database.catalog import Tracked
-from pglof.database.connection import PINNED, Connection, DatabaseError, literal, quoted
+from pglof.database.connection import PINNED, Connection, literal, quoted
 from pglof.database.relations import INTEGERS, TEXTS
 from pglof.database.source import Source
-from pglof.errors import LOCK_UNAVAILABLE, LofError
 
 # A statement that changes more keys than this is logged as a need to rebuild.
 _MOST_KEYS = 1_000_000
-_ATTEMPTS, _WAIT_MS, _PAUSE_SECONDS = 100, 100, 0.4
+
+_FACTS = """
+SELECT (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure($1::text)) AS body,
+       EXISTS (SELECT FROM pg_attribute WHERE attrelid = $2::bigint::oid AND attgenerated = 'v'
+               AND attname = ANY ($3::text[])) AS has_virtual
+"""
 
 
 def write_function(db: Connection, tracked: Tracked, source: Source) -> None:
     """Nothing about the source can make it fail: after any surprise it asks for a rebuild.
 
-    The INSERT stays outside the EXCEPTION block, so that no subtransaction gets an id.
+    The INSERT stays outside the EXCEPTION block, so that no subtransaction gets an id. It is left
+    out where its grant is gone, as after a restore without privileges; lof_status sees that.
     """
+    function, names = f"{tracked.schema}.log()", [column.name for column in source.stored_columns]
+    facts = db.rows(_FACTS, function, source.relation.oid, names)[0]
     keys = [quoted(column.name) for column in source.key.columns]
-    watched = [quoted(column.name) for column in source.stored_columns]
+    watched = [quoted(name) for name in names]
 
-    def image(row: str) -> str:
+    def image(row: str, side: int) -> str:
+        if facts["has_virtual"]:
+            # A trigger is not shown a virtual column, so any UPDATE may have changed it.
+            return str(side)
         # Bytes compare for every type, even one such as point that has no equality.
         return f"record_send(ROW({', '.join(f'{row}.{name}' for name in watched)}))"
 
@@ -39,20 +49,23 @@ def write_function(db: Connection, tracked: Tracked, source: Source) -> None:
     named = ", ".join(f"t.{key} AS k{at}" for at, key in enumerate(keys))
     places = ", ".join(f"b.k{at}" for at in range(len(keys)))
     differing = (
-        f"SELECT {places}, sum(b.side) AS side FROM (SELECT {named}, {image('t')} AS image, 0 AS side "
-        f"FROM old_rows AS t UNION ALL SELECT {named}, {image('t')}, 1 FROM new_rows AS t) AS b "
-        f"GROUP BY b.image, {places} HAVING count(*) = 1"
+        f"SELECT {places}, sum(b.side) AS side FROM ("
+        f"SELECT {named}, {image('t', 0)} AS image, 0 AS side FROM old_rows AS t UNION ALL "
+        f"SELECT {named}, {image('t', 1)}, 1 FROM new_rows AS t) AS b "
+        f"GROUP BY b.image, {places} HAVING count(*) <> 2 * sum(b.side)"
     )
     body = f"""
 DECLARE
     changed bigint := 1;
     keys text[];
+    may_log boolean;
 BEGIN
     BEGIN
+        may_log := has_table_privilege('{tracked.log}'::regclass, 'INSERT');
         IF TG_LEVEL = 'ROW' THEN
             IF TG_OP = 'INSERT' THEN {of_rows("NEW")};
             ELSIF TG_OP = 'DELETE' THEN {of_rows("OLD")};
-            ELSIF {image("OLD")} = {image("NEW")} THEN RETURN NULL;
+            ELSIF {image("OLD", 0)} = {image("NEW", 1)} THEN RETURN NULL;
             ELSE {of_rows("OLD", "NEW")};
             END IF;
         ELSIF TG_OP = 'INSERT' THEN {of_query(f"SELECT {named} FROM new_rows AS t")};
@@ -63,16 +76,18 @@ BEGIN
         changed := 1;
         keys := NULL;
     END;
-    IF changed > 0 THEN
+    IF may_log AND changed > 0 THEN
         INSERT INTO {tracked.log} VALUES (changed, keys);
     END IF;
     RETURN NULL;
 END"""
+    if body == facts["body"]:
+        return
     # Each SET costs every write, so those for printing are made only where a key needs them.
     plain = all(column.scalar in (*INTEGERS, *TEXTS, "uuid") for column in source.key.columns)
     settings = {"search_path": PINNED["search_path"]} if plain else PINNED
     db.rows(
-        f"CREATE OR REPLACE FUNCTION {tracked.schema}.log() RETURNS trigger LANGUAGE plpgsql "
+        f"CREATE OR REPLACE FUNCTION {function} RETURNS trigger LANGUAGE plpgsql "
         f"SECURITY DEFINER {' '.join(f'SET {name} = {value}' for name, value in settings.items())} "
         f"AS {literal(body)}"
     )
@@ -85,7 +100,11 @@ def attach(db: Connection, tracked: Tracked, source: Source) -> None:
     logical replication's. A row trigger takes those.
     """
     table, prefix = source.relation.sql, f"pglof_{tracked.id}"
-    _hold_writers(db, source)
+    db.rows(
+        "SELECT pglof.patiently($1::text, $2::bigint::oid)::text",
+        f"LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE",
+        source.relation.oid,
+    )
     alone = source.relation.kind == "r" and not db.rows(
         "SELECT 1 FROM pg_inherits WHERE inhrelid = $1::bigint::oid", source.relation.oid
     )
@@ -107,24 +126,3 @@ def attach(db: Connection, tracked: Tracked, source: Source) -> None:
         f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {prefix}_truncate",
     ]
     db.rows(";".join(statements))
-
-
-def _hold_writers(db: Connection, source: Source) -> None:
-    """Ask briefly and often: writers would queue behind a request that waits for a long one."""
-    before = db.rows("SELECT current_setting('lock_timeout') AS value")[0]["value"]
-    for _ in range(_ATTEMPTS):
-        try:
-            with db.savepoint():
-                db.rows(f"SET LOCAL lock_timeout = {_WAIT_MS}")
-                db.rows(f"LOCK TABLE {source.relation.sql} IN SHARE ROW EXCLUSIVE MODE")
-                db.rows("SELECT set_config('lock_timeout', $1::text, true)", before)
-            return
-        except DatabaseError as error:
-            if error.sqlstate != LOCK_UNAVAILABLE:
-                raise
-        db.rows(f"SELECT pg_sleep({_PAUSE_SECONDS})::text")
-    raise LofError(
-        f"a long transaction is writing to {source.label}, so its triggers cannot be made",
-        "Try again when it has ended; pg_stat_activity shows it.",
-        LOCK_UNAVAILABLE,
-    )

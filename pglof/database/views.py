@@ -5,7 +5,7 @@ from __future__ import annotations
 from pglof.database.catalog import Tracked
 from pglof.database.connection import literal, quoted
 from pglof.database.source import Source
-from pglof.database.storage import stored_key
+from pglof.database.storage import key_text, stored_key
 from pglof.engine.packing import SLOT_BITS, SLOT_MASK, Part
 
 SCORE_COLUMNS = ("lof", "is_outlier", "k_distance", "lrd")
@@ -59,7 +59,8 @@ def _neighbors(source: Source, schema: str, generation: str, joined: str) -> str
         )
 
     def id_of(key: str) -> str:
-        return f"{key if source.key.is_integer else 'NULL'}::bigint"
+        # In the key's own type: a cast to bigint would hide it from the index.
+        return key if source.key.is_integer else "NULL::bigint"
 
     k_distance = "n.k_distance"
     if len(settings.ks) > 1:
@@ -73,7 +74,7 @@ def _neighbors(source: Source, schema: str, generation: str, joined: str) -> str
         SELECT {id_of(own.order)} AS id, o.id AS neighbor_id, entry + {shared} AS rank, e.distance,
                greatest(e.distance, {k_distance}) AS reach_distance,
                {"1::bigint" if collapse else "n.copies - (entry = 0)::integer"} AS copies,
-               {own.text} AS key, o.key AS neighbor_key
+               {key_text(own)} AS key, o.key AS neighbor_key
         FROM {joined}
         CROSS JOIN LATERAL (
             SELECT substr(t.data, pglof.word(t.data, s.location & {SLOT_MASK})::integer * 8 + 1,
@@ -89,5 +90,5 @@ def _neighbors(source: Source, schema: str, generation: str, joined: str) -> str
         CROSS JOIN LATERAL (
             SELECT * FROM {schema}.scores AS n WHERE n.location = e.location OFFSET 0) AS n
         CROSS JOIN LATERAL (
-            SELECT {id_of(other.order)} AS id, {other.text} AS key FROM {schema}.rows AS o
+            SELECT {id_of(other.order)} AS id, {key_text(other)} AS key FROM {schema}.rows AS o
             WHERE o.location = e.location ORDER BY {other.order} LIMIT 1) AS o"""

@@ -70,8 +70,12 @@ def install(
             state.write_installation(connection, installation)
             for script in scripts(schema, shipped):
                 connection.execute(script)
-        if shipped:
-            _warm(connection, progress)
+                # At once, for the later scripts hold up readers of tracked views until the commit.
+                if "FUNCTION pglof.warm()" in script:
+                    _warm(connection, progress)
+        # CREATE OR REPLACE keeps the owner of whatever already had one of our names.
+        for found in public_objects(connection, schema):
+            state.refuse_untrusted(connection, found.identity, found.owner)
     return Outcome(installation, _without_python(obstacle) if obstacle else None)
 
 

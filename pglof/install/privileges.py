@@ -5,8 +5,8 @@ from contextlib import contextmanager
 
 from pglof.install.session import Connection
 
-# PUBLIC's right to call functions is left alone: it is PostgreSQL's own default, which the
-# scripts expect and revoke where they must.
+# Each row lifts a default and puts it back. The scripts expect PostgreSQL's own, under which
+# PUBLIC may call functions and use types, and revoke where they must.
 _DEFAULT_GRANTS = """
 SELECT format('%s REVOKE %s ON %s FROM %s', command, a.privilege_type, kind, who),
        format('%s GRANT %s ON %s TO %s%s', command, a.privilege_type, kind, who,
@@ -23,6 +23,14 @@ WHERE pg_get_userbyid(d.defaclrole) = current_user
   AND d.defaclobjtype::text = code
   AND a.grantee <> d.defaclrole
   AND (code, a.grantee) <> ('f', 0)
+UNION ALL
+SELECT format('ALTER DEFAULT PRIVILEGES GRANT ALL ON %s TO PUBLIC', kind),
+       format('ALTER DEFAULT PRIVILEGES REVOKE ALL ON %s FROM PUBLIC', kind)
+FROM pg_default_acl d, (VALUES ('f', 'FUNCTIONS'), ('T', 'TYPES')) kinds (code, kind)
+WHERE pg_get_userbyid(d.defaclrole) = current_user
+  AND d.defaclnamespace = 0
+  AND d.defaclobjtype::text = code
+  AND 0 NOT IN (SELECT grantee FROM aclexplode(d.defaclacl))
 """
 
 
@@ -30,8 +38,8 @@ WHERE pg_get_userbyid(d.defaclrole) = current_user
 def default_grants_suspended(connection: Connection) -> Iterator[None]:
     """Lift the defaults for a part of one transaction, so that nobody else sees them change."""
     grants = connection.execute(_DEFAULT_GRANTS).fetchall()
-    for revoke, _ in grants:
-        connection.execute(revoke)
+    for lift, _ in grants:
+        connection.execute(lift)
     yield  # After an error, the rollback restores them.
-    for _, grant in grants:
-        connection.execute(grant)
+    for _, restore in grants:
+        connection.execute(restore)

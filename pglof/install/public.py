@@ -7,16 +7,16 @@ from pglof.install.resources import SQL
 from pglof.install.session import Connection
 
 _OBJECTS = """
-SELECT 'FUNCTION', p.oid::regprocedure::text, p.tableoid, p.oid
+SELECT 'FUNCTION', p.oid::regprocedure::text, p.tableoid, p.oid, p.proowner
 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
 WHERE n.nspname = %(schema)s AND p.proname = ANY (%(names)s)
   AND CASE WHEN p.prokind = 'f' THEN pg_get_functiondef(p.oid) ~ 'pglof' END
 UNION ALL
-SELECT 'TYPE', c.oid::regclass::text, t.tableoid, t.oid
+SELECT 'TYPE', c.oid::regclass::text, t.tableoid, t.oid, c.relowner
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace JOIN pg_type t ON t.oid = c.reltype
 WHERE n.nspname = %(schema)s AND c.relname = 'lof_tuning' AND c.relkind = 'c'
 UNION ALL
-SELECT 'VIEW', c.oid::regclass::text, c.tableoid, c.oid
+SELECT 'VIEW', c.oid::regclass::text, c.tableoid, c.oid, c.relowner
 FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
 WHERE n.nspname = %(schema)s AND c.relname = 'lof_status' AND c.relkind = 'v'
 """
@@ -27,6 +27,7 @@ class PublicObject(NamedTuple):
     identity: str
     catalog: int
     oid: int
+    owner: int
 
 
 def public_objects(connection: Connection, schema: str) -> list[PublicObject]:

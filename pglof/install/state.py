@@ -79,18 +79,21 @@ def language_package(connection: Connection) -> str:
 
 
 def refuse_untrusted_schema(connection: Connection) -> None:
-    # The schema's owner can replace anything in it, and so run code as whoever installs next.
-    owner = value(
+    owner = value(connection, "SELECT nspowner FROM pg_namespace WHERE nspname = 'pglof'")
+    refuse_untrusted(connection, 'schema "pglof"', owner)
+
+
+def refuse_untrusted(connection: Connection, what: str, owner: int | None) -> None:
+    """An owner can replace what it owns, and so run code as whoever installs or calls pglof."""
+    name = value(
         connection,
-        """
-        SELECT r.rolname FROM pg_namespace n JOIN pg_roles r ON r.oid = n.nspowner
-        WHERE n.nspname = 'pglof' AND NOT r.rolsuper
-          AND NOT pg_has_role(r.oid, current_user, 'MEMBER')
-        """,
+        "SELECT rolname FROM pg_roles WHERE oid = %s::oid AND NOT rolsuper"
+        " AND NOT pg_has_role(oid, current_user, 'MEMBER')",
+        [owner],
     )
-    if owner is not None:
+    if name is not None:
         raise LofError(
-            f'schema "pglof" belongs to role "{owner}", which could run code as you through it',
-            hint=f'Run this command as "{owner}", or rename or drop that schema.',
+            f'{what} belongs to role "{name}", which could run code as you through it',
+            hint=f'Run this command as "{name}", or rename or drop that object.',
             sqlstate=NO_PRIVILEGE,
         )

@@ -12,13 +12,8 @@ SELECT classid, objid FROM pg_depend
 WHERE refclassid = 'pg_namespace'::regclass AND refobjid = 'pglof'::regnamespace
 """
 
-# The views that lof_track made are those that read the stored stages directly.
 _TRACKED_VIEWS = """
-SELECT DISTINCT stored.tableoid, r.ev_class
-FROM pglof.tracked t
-JOIN pg_class stored ON stored.relnamespace = to_regnamespace('pglof_' || t.id)
-JOIN pg_depend d ON (d.refclassid, d.refobjid) = (stored.tableoid, stored.oid)
-JOIN pg_rewrite r ON (r.tableoid, r.oid) = (d.classid, d.objid)
+SELECT 'pg_class'::regclass::oid, v::oid FROM pglof.orphans() id, pglof.views_of(id) v
 """
 
 # What DROP ... CASCADE would take that is neither one of the given objects nor a part of one.
@@ -61,16 +56,18 @@ def uninstall(dsn: str, *, drop_tracked: bool = False) -> bool:
 
 def _untrack_all(connection: Connection, allowed: bool) -> None:
     connection.execute("LOCK TABLE pglof.tracked IN EXCLUSIVE MODE")
-    connection.execute("SELECT pglof.sweep()")  # Views whose source is gone do not count.
-    count = value(connection, "SELECT count(*) FROM pglof.tracked")
+    count = value(
+        connection, "SELECT count(*) FROM pglof.tracked WHERE pglof.is_alive(source, view)"
+    )
     if count and not allowed:
         raise LofError(
             f"pglof still tracks {counted(count, 'view')}",
             hint="lof_status lists them. Pass --drop-tracked to drop them; their sources stay.",
             sqlstate=WRONG_STATE,
         )
+    connection.execute("DELETE FROM pglof.tracked")
     _refuse_dependents(connection, connection.execute(_TRACKED_VIEWS).fetchall())
-    connection.execute("DELETE FROM pglof.tracked; SELECT pglof.sweep()")
+    connection.execute("SELECT pglof.discard(id) FROM pglof.orphans() id")
 
 
 def _refuse_dependents(connection: Connection, objects: list[tuple[int, int]]) -> None:
