@@ -5,6 +5,9 @@ import pytest
 from pglof import LofError, demo
 from pglof.cli.demo import tour
 
+# The demo runs only in the private server, which has PL/Python.
+pytestmark = pytest.mark.parametrize("client", ["in_server"], indirect=True)
+
 
 def test_the_tour_can_be_taken_twice(client, tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(demo, "SMALLEST_POPULATION", 15000)
