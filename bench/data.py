@@ -46,7 +46,9 @@ def tracks(count: int, seed: int = 1) -> Floats:
 def streets(count: int, seed: int = 2) -> Floats:
     """Addresses on a street grid, where distances tie all the time."""
     rng, side = np.random.default_rng(seed), int((count / 5) ** 0.5) + 1
-    points = np.column_stack([rng.integers(side, size=count) * 10, rng.integers(side * 10, size=count)])
+    points = np.column_stack(
+        [rng.integers(side, size=count) * 10, rng.integers(side * 10, size=count)]
+    )
     turned = rng.random(count) < 0.5
     points[turned] = points[turned, ::-1]
     return np.round(points * 1e-4 + [40.0, -74.0], 4)

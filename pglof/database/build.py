@@ -25,6 +25,11 @@ class Outcome(NamedTuple):
     seconds: list[float]
 
 
+def clear(store: Store) -> None:
+    """Empty the rows and scores by DELETE, for readers go on seeing them until the commit."""
+    store.db.rows(f"DELETE FROM {store.table('rows')}; DELETE FROM {store.table('scores')}")
+
+
 def build_in_memory(store: Store) -> Outcome:
     """Raises MemoryLimitError, before it writes anything, if the source does not fit."""
     source, started = store.source, time.perf_counter()

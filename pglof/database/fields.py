@@ -58,19 +58,27 @@ def verbatim(column: Column) -> Field:
     return Field(as_text(column), "O")
 
 
-def aggregates(db: Connection, fields: Sequence[Field]) -> tuple[str, str]:
-    """The select lists of an inner query, and of an outer one that packs the inner's rows."""
+def aggregates(
+    db: Connection, fields: Sequence[Field], longest: str | None = None
+) -> tuple[str, str]:
+    """The select lists of an inner query, and of an outer one that packs the inner's rows.
+
+    With `longest`, the outer also gives the texts' mean `letters` a row, and whether any text was
+    `cut` for being longer than that.
+    """
     inner = ", ".join(f"{field.aggregated} AS f{at}" for at, field in enumerate(fields))
-    outer = ", ".join(
-        (
-            f"string_agg(f{at}, '{_SEPARATOR}')"
-            if field.dtype == "O"
-            else db.packed(f"array_agg(f{at})")
-        )
-        + f" AS f{at}"
-        for at, field in enumerate(fields)
-    )
-    return inner, outer
+    outer, lengths = [], []
+    for at, field in enumerate(fields):
+        if field.dtype != "O":
+            outer.append(f"{db.packed(f'array_agg(f{at})')} AS f{at}")
+            continue
+        lengths.append(f"octet_length(f{at})")
+        text = f"CASE WHEN {lengths[-1]} <= {longest} THEN f{at} END" if longest else f"f{at}"
+        outer.append(f"string_agg({text}, '{_SEPARATOR}') AS f{at}")
+    if longest and lengths:
+        outer.append(f"ceil(avg({' + '.join(lengths)}))::bigint AS letters")
+        outer.append(f"max(greatest({', '.join(lengths)})) > {longest} AS cut")
+    return inner, ", ".join(outer)
 
 
 def received(db: Connection, fields: Sequence[Field], row: dict[str, Any]) -> dict[Field, Values]:

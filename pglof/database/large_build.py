@@ -14,7 +14,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from pglof.database import spill
-from pglof.database.build import Outcome
+from pglof.database.build import Outcome, build_in_memory, clear
 from pglof.database.fields import verbatim
 from pglof.database.source import Source
 from pglof.database.store import NOWHERE, PAGE, Store
@@ -26,15 +26,19 @@ from pglof.engine.locations import find_locations
 from pglof.engine.metric import SCORABLE, embed, sizes
 from pglof.engine.neighbors import nearest_unsorted
 from pglof.engine.packing import SLOT_BITS, Part, encode
-from pglof.engine.resources import released, resources
+from pglof.engine.resources import MemoryLimitError, released, resources
 from pglof.engine.tiles import Tiles, Window
 from pglof.engine.tree import cells, plant
-from pglof.errors import OUT_OF_MEMORY, LofError
+from pglof.errors import LofError
 
 # A task takes the store, the source as of the build's snapshot, and an argument; it gives JSON.
 Task = Callable[[Store, Source, Any], Any]
 _SAMPLES_PER_REGION = 400
 _LARGEST_REGION = 1 << 20
+_WHOLE_TABLE = (
+    "scale, components and method loop need the whole table in one machine's memory. Track "
+    "without them, or raise the limit with pglof install --max-memory."
+)
 
 
 class Runner(Protocol):
@@ -63,16 +67,26 @@ class Serial:
         return results
 
 
+def build(store: Store) -> Outcome:
+    """Build on this machine: in memory if the source fits, and else by regions."""
+    source = store.source
+    clear(store)
+    guess = source.relation.estimated_rows * source.row_bytes([])
+    if guess < resources().max_memory or not source.settings.is_local:
+        try:
+            with released():
+                return build_in_memory(store)
+        except MemoryLimitError as error:
+            if not source.settings.is_local:
+                error.hint = _WHOLE_TABLE
+                raise
+    return build_by_regions(store, Serial(store))
+
+
 def build_by_regions(store: Store, runner: Runner) -> Outcome:
     source, marks = store.source, [time.perf_counter()]
     if not source.settings.is_local:
-        raise LofError(
-            f"{source.label} can be built only in one piece, and needs more memory than the limit "
-            f"of {resources().max_memory // 2**20:,} MB, or more machines than one",
-            "scale, components and method loop depend on the whole table. Track without them, "
-            "or raise the limit with pglof install --max-memory.",
-            OUT_OF_MEMORY,
-        )
+        raise LofError(f"{source.label} cannot be built on a cluster", _WHOLE_TABLE)
     runner.prepare()
     regions = _plan_regions(store, runner.workers)
     pieces = spill.pieces(source, runner.workers)
@@ -123,7 +137,7 @@ def _capacity(store: Store) -> int:
     """How many locations, or rows, one task holds. Half of the memory is left for their borders."""
     source, settings = store.source, store.source.settings
     wanted = [verbatim(column) for column in source.stored_columns]
-    each = source.row_bytes(wanted, settings)[0] + 70 * settings.ks[-1] + 24 * len(settings.ks)
+    each = source.row_bytes(wanted) + 70 * settings.ks[-1] + 24 * len(settings.ks)
     return max(64, min(_LARGEST_REGION, resources().max_memory // (2 * each)))
 
 
@@ -229,3 +243,12 @@ def _lof_region(store: Store, _: Source, region: dict[str, Any]) -> int:
         store.write_scores(scores, ids)
         tile_stages.count_outliers(tiles, window.tiles)
     return int(scores.copies[scores.lof > store.source.settings.threshold].sum())
+
+
+STEPS: dict[Task, str] = {
+    _scatter: "Sorting rows into regions",
+    _make_tiles: "Cutting tiles",
+    _search_region: "Finding neighbours and k-distances",
+    _lrd_region: "Computing lrd",
+    _lof_region: "Computing LOF",
+}

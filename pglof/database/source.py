@@ -17,11 +17,11 @@ from pglof.database.relations import Column, Relation
 from pglof.engine.kernels import Floats, Index
 from pglof.engine.model import bytes_per_row
 from pglof.engine.resources import MemoryLimitError, resources
-from pglof.errors import PAST_LIMIT, counted
+from pglof.errors import PAST_LIMIT
 from pglof.options import Options, Settings
 
 # PostgreSQL holds no value, and so no packed row, of 1 GB or more.
-_LARGEST_ROW = 900 << 20
+_LARGEST = 900 << 20
 
 
 @dataclass
@@ -90,26 +90,37 @@ class Source:
         The statement is: `head` SELECT ... `extra` FROM (SELECT ... FROM `origin` `tail`).
         """
         settings, budget = settings or self.settings, resources()
-        everything = self._fields(wanted)
-        each, crossing, kept = self.row_bytes(wanted, settings)
-        most = min((budget.max_memory - budget.planned) // each, _LARGEST_ROW // crossing)
-        inner, outer = fields.aggregates(self.db, everything)
-        row = self.db.rows(
-            f"{head} SELECT {outer}, count(*) AS count {extra} FROM (SELECT {inner} FROM "
-            f"{origin or self.relation.sql + ' AS s'} {tail} LIMIT ${len(parameters) + 1}::bigint) AS r",
-            *parameters,
-            max(most, 0) + 1,
-        )[0]
-        if row["count"] > most:
-            count = max(row["count"], 0 if origin else int(self.relation.estimated_rows))
+        everything, limit = self._fields(wanted), f"${len(parameters) + 1}::bigint"
+        texts = sum(field.dtype == "O" for field in everything)
+        letters = self._sampled_letters(everything)
+        # A sample can miss long texts, so they are left out until their total is known to fit.
+        # A statement with a head writes, and cannot be run twice.
+        for guarded in (texts and not head, False):
+            each, crossing, kept = self._row_bytes(wanted, settings, letters)
+            most = max(0, min((budget.max_memory - budget.planned) // each, _LARGEST // crossing))
+            longest = str(each // (5 * texts)) if guarded else None
+            inner, outer = fields.aggregates(self.db, everything, longest)
+            row = self.db.rows(
+                f"{head} SELECT {outer}, count(*) AS count {extra} FROM (SELECT {inner} FROM "
+                f"{origin or self.relation.sql + ' AS s'} {tail} LIMIT {limit}) AS r",
+                *parameters,
+                most + 1,
+            )[0]
+            letters = row.get("letters") or letters
+            each, crossing, kept = self._row_bytes(wanted, settings, letters)
+            count, whole = row["count"], row["count"] <= most
+            guess = count if whole or origin else max(count, int(self.relation.estimated_rows))
             what = f"scoring {self.label} at k = {settings.ks[-1]}"
-            budget.require(count * each, what, at_least=count == row["count"])
-            raise MemoryLimitError(
-                f"{self.label} has more than the {counted(most, 'row')} that one call can read",
-                "lof_track() works tile by tile, and has no such limit.",
-                PAST_LIMIT,
-            )
-        budget.planned += row["count"] * kept
+            budget.require(guess * each, what, at_least=not whole and guess == count)
+            if not whole or count * crossing > _LARGEST:
+                raise MemoryLimitError(
+                    f"the columns of {self.label} come to more than one call can read",
+                    "lof_track() works tile by tile, and has no such limit.",
+                    PAST_LIMIT,
+                )
+            if not row.get("cut"):
+                break
+        budget.planned += count * kept
         return self._rows(everything, wanted, row)
 
     def stream(self, wanted: Sequence[Field], batch: int, origin: str) -> Iterator[Rows]:
@@ -127,22 +138,32 @@ class Source:
             yield rows
         self.db.rows("SELECT pglof.close_cursor('pglof_rows')")
 
-    def row_bytes(self, wanted: Sequence[Field], settings: Settings) -> tuple[int, int, int]:
+    def row_bytes(self, wanted: Sequence[Field]) -> int:
+        """About the most memory that reading and scoring take for each row."""
+        letters = self._sampled_letters(self._fields(wanted))
+        return self._row_bytes(wanted, self.settings, letters)[0]
+
+    def _row_bytes(
+        self, wanted: Sequence[Field], settings: Settings, letters: int
+    ) -> tuple[int, int, int]:
         """A row's peak memory; its size as it crosses; and what it holds beside the engine."""
         everything = self._fields(wanted)
-        texts = [field for field in everything if field.dtype == "O"]
-        letters = 0
-        if texts:
-            lengths = " + ".join(f"coalesce(octet_length({field.sql}), 0)" for field in texts)
-            letters = self.db.rows(
-                f"SELECT coalesce(ceil(avg(length)), 0)::bigint AS letters FROM "
-                f"(SELECT {lengths} AS length FROM {self.relation.sql} AS s LIMIT 200) AS r"
-            )[0]["letters"]
-        numbers = sum(field.width for field in everything if field.dtype != "O")
-        crossing = 12 * numbers + 12 * len(texts) + letters
-        kept = 8 * len(wanted) + 60 * len(texts) + letters
+        texts = sum(field.dtype == "O" for field in everything)
+        crossing = 12 * sum(field.width for field in everything) + letters
+        kept = 8 * len(wanted) + 60 * texts + letters
         scoring = bytes_per_row(self.coordinates.dimensions, settings)
         return kept + max(4 * crossing, scoring), crossing, kept
+
+    def _sampled_letters(self, everything: Sequence[Field]) -> int:
+        lengths = [f"coalesce(octet_length({f.sql}), 0)" for f in everything if f.dtype == "O"]
+        if not lengths:
+            return 0
+        return int(
+            self.db.rows(
+                "SELECT coalesce(ceil(avg(length)), 0)::bigint AS letters FROM (SELECT "
+                f"{' + '.join(lengths)} AS length FROM {self.relation.sql} AS s LIMIT 200) AS r"
+            )[0]["letters"]
+        )
 
     def _fields(self, wanted: Sequence[Field]) -> list[Field]:
         needed = [*self.coordinates.fields, *map(verbatim, self.partition)]

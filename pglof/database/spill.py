@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pglof.database.connection import Connection
 from pglof.database.fields import Values
 from pglof.database.source import Source
 from pglof.database.store import Store
@@ -33,13 +34,17 @@ def table(store: Store) -> str:
     return f"{store.tracked.schema}.scratch_{store.generation}"
 
 
+def create_scratch(db: Connection, name: str, columns: str) -> None:
+    """Being unlogged marks a table as scratch: a rebuild drops all such when it starts and ends."""
+    db.rows(f"CREATE UNLOGGED TABLE {name} ({columns}); SELECT pglof.make_private('{name}')::text")
+
+
 def create(store: Store) -> None:
     name = table(store)
+    create_scratch(store.db, name, "region integer, count integer, places bytea, rest bytea")
     store.db.rows(
-        f"CREATE UNLOGGED TABLE {name} (region integer, count integer, places bytea, rest bytea);"
         f"ALTER TABLE {name} ALTER places SET STORAGE EXTERNAL, ALTER rest SET STORAGE EXTERNAL;"
         f"CREATE INDEX ON {name} (region);"
-        f"SELECT pglof.make_private('{name}')::text;"
         f"SELECT setval('{store.tracked.schema}.pages', 1, false)"
     )
 

@@ -13,7 +13,7 @@ from pglof.database.connection import Connection
 from pglof.database.fields import Values
 from pglof.database.groups import Labels, label_count, typed_labels
 from pglof.database.source import Source
-from pglof.engine.directory import ID, SLOTS, Directory, entry_width
+from pglof.engine.directory import BOXES, ID, SLOTS, Directory, entry_width
 from pglof.engine.kernels import Floats, Index, Ints
 from pglof.engine.packing import SLOT_MASK, DamagedError, Part, encode
 from pglof.engine.reference import Fitted
@@ -107,6 +107,8 @@ class Store:
             raise DamagedError
         joined = b"".join(page["data"] for page in pages)
         entries = np.frombuffer(joined, ">f8").astype(float).reshape(-1, width)
+        if not ((entries[:, :BOXES] >= 0) & (entries[:, :BOXES] < 2**47)).all():
+            raise DamagedError
         numbers = np.searchsorted(ids, [page["group_id"] for page in pages]).astype(np.int32)
         directory = Directory(entries, np.repeat(numbers, sizes // (8 * width)))
         slots = entries[:, SLOTS]

@@ -39,6 +39,7 @@ def warm() -> None:
         tiles, tiled.addresses[:1], embed(points[:2] / 2, True)[0], groups[:2], lambda: 99, 64
     )
 
+    fit(points, groups, 2, Options(k=3).settings())
     # Wide enough that the tree is built level by level.
     wide = rng.random((400, 800))
     layout = fit(wide, groups * 0, 1, Options(k=3, scale="minmax").settings()).layout

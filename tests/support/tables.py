@@ -71,3 +71,19 @@ def assert_stored_right(connection, view, table, options):
         [view],
     ).fetchall() == [(len(ids), len(flagged), 0, True)]
     return {row[0]: row[3:] for row in rows}
+
+
+def assert_equals_fresh(client, view):
+    """A tracked view, keyed by `id`, holds lof_scores' values to the last bit."""
+    fresh = {
+        row["key"]: tuple(row[name] for name in SCORES)
+        for row in client.call("scores", source=view)
+    }
+    stored = client.connection.execute(
+        f"SELECT id::text, {', '.join(SCORES)} FROM {view}"
+    ).fetchall()
+    assert len(stored) == len(fresh)
+    assert {row[0]: row[1:] for row in stored} == fresh
+    status = next(row for row in client.status() if row["view"] == view)
+    outliers = sum(bool(row[-1]) for row in stored)
+    assert (status["rows"], status["outliers"], status["is_fresh"]) == (len(fresh), outliers, True)

@@ -1,0 +1,53 @@
+"""The command line, the report, and computing in a client as on a managed host."""
+
+from __future__ import annotations
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from bench import data
+from bench.harness import Bench, best, costs, figure, timed
+from pglof.client import Client
+from pglof.install.installer import install
+
+
+def _command(*arguments: str) -> float:
+    command = [sys.executable, "-m", "pglof", *arguments]
+    return best(lambda: subprocess.run(command, check=False, capture_output=True), 2)
+
+
+def _calls(dsn: str) -> dict[str, float]:
+    with Client(dsn) as client:
+        client.call("scores", source="sites", k=10, top=1)
+        scoring = best(lambda: client.call("scores", source="sites", k=10, top=100))
+        tracking = timed(lambda: client.call("track", source="sites", k=10))
+    return {"scoring": scoring, "tracking": tracking}
+
+
+def run(bench: Bench) -> None:
+    figure("`pglof --help`", _command("--help"))
+    with tempfile.TemporaryDirectory() as directory:
+        report = Path(directory, "report.html")
+        for count in (1000, 100_000, 1_000_000):
+            bench.load("sites", data.clustered(count))
+            for name, more in (("scores", ["--format", "csv"]), ("check", [])):
+                seconds = _command(name, "sites", "-k", "10", "--dsn", bench.dsn, *more)
+                figure(f"`pglof {' '.join([name, *more])}`, {count:,} rows", seconds)
+        in_server = _calls(bench.dsn)
+        bench.settle()
+        seconds = _command("report", "sites_lof", "-o", str(report), "--dsn", bench.dsn)
+        figure(
+            "`pglof report`, tracked 1M", f"{seconds:.2f} s, {report.stat().st_size / 1e6:.1f} MB"
+        )
+    bench.sql("DROP TABLE sites CASCADE")
+
+    bench.sql("CREATE DATABASE managed")
+    dsn = bench.server.dsn("managed")
+    install(dsn, python=False)
+    with Client(dsn) as client:
+        Bench(bench.server, client.connection).load("sites", data.clustered(1_000_000))
+    for name, seconds in _calls(dsn).items():
+        costs(f"Without PL/Python, {name} 1M rows", seconds, "in the server", in_server[name])
+    bench.sql("DROP DATABASE managed")

@@ -1,0 +1,24 @@
+import subprocess
+import sys
+
+SCRIPT = """
+import gc, numba, numpy as np, pglof
+from pglof.engine.warm import warm
+
+def compiled():
+    return {(kernel.__name__, str(signature)) for kernel in gc.get_objects()
+            if isinstance(kernel, numba.core.dispatcher.Dispatcher) for signature in kernel.signatures}
+
+warm()
+before, rng = compiled(), np.random.default_rng(0)
+pglof.lof(rng.random((150_000, 2)), 5, "haversine", k_max=7, contamination=0.1).explain(0)
+pglof.lof(rng.random((3000, 40)), method="loop", partition_by=np.arange(3000) % 2)
+pglof.lof(np.round(rng.random((900, 3)), 1), components=2, scale="robust").predict([[0, 0, 0]])
+pglof.lof(rng.random(300, np.float32), duplicates="collapse").predict([1])
+pglof.tune(rng.random((300, 2)))
+assert compiled() == before, compiled() - before
+"""
+
+
+def test_no_call_compiles_after_the_warm_up(kernels):
+    assert subprocess.run([sys.executable, "-c", SCRIPT], check=False).returncode == 0
