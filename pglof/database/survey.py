@@ -122,7 +122,7 @@ class _OfStored:
         self.freshness: Freshness | None = Freshness(*(found[name] for name in Freshness._fields))
 
     def counts(self, edges: Floats) -> Ints:
-        # width_bucket counts the edges that a score reaches. To pass one is to reach the next float.
+        # width_bucket counts the edges that a score reaches. To pass one, it must reach beyond.
         with np.errstate(over="ignore"):
             passing = np.nextafter(edges, np.inf)
         counts = np.zeros(len(edges) + 1, np.int64)
@@ -162,9 +162,10 @@ class _OfStored:
 
     def at(self, locations: Ints) -> Picked:
         asked, parameters = unnested({"place": np.arange(len(locations)), "location": locations})
+        # Not a lateral lookup, which would run the views' guard again for each location.
         return self._pick(
-            f"SELECT r.* FROM {asked} AS u, LATERAL (SELECT r.*, s.lof FROM {self._joined} WHERE "
-            f"r.location = u.location ORDER BY {self._key.order} LIMIT 1) AS r ORDER BY u.place",
+            f"SELECT DISTINCT ON (u.place) r.*, s.lof FROM {self._joined} JOIN {asked} AS u "
+            f"ON u.location = r.location ORDER BY u.place, {self._key.order}",
             *parameters,
         )
 

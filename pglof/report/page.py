@@ -8,6 +8,7 @@ import html
 import json
 from importlib.metadata import distribution
 from importlib.resources import files
+from pathlib import Path
 from string import Template
 
 from pglof.report.contents import Contents, halve
@@ -22,7 +23,7 @@ def render(contents: Contents) -> bytes:
     while len(data := _json(contents)) > MAX_DATA_BYTES:
         halve(contents)
     # Found without importing Bokeh, whose Python half is slow to load and not needed.
-    folder = distribution("bokeh").locate_file("bokeh/server/static/js")
+    folder = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
     scripts = [
         "\n".join((folder / name).read_text(encoding="utf-8") for name in _LIBRARY),
         "\n".join(['"use strict";', *map(_asset, _SCRIPTS)]),

@@ -5,10 +5,10 @@ async function drawHistogram(onMove) {
   const [low, high] = [edges[0], edges.at(-1)];
   const along = data.probability ? (score) => score : (score) => Math.log(Math.max(score, low));
   const share = (score) => (along(score) - along(low)) / (along(high) - along(low));
-  const FLOOR = 0.5;
+  const [floor, ceiling] = [0.5, 2 * Math.max(10, ...counts)];
   const figure = newFigure({
     tools: [], x_axis_type: data.probability ? "linear" : "log", y_axis_type: "log",
-    x_range: [low, high], y_range: [FLOOR, 2 * Math.max(10, ...counts)],
+    x_range: [low, high], y_range: [floor, ceiling],
     min_border_left: 44, min_border_right: 12, min_border_top: 4, min_border_bottom: 26,
   });
   const label = (axis, ticks) => {
@@ -18,8 +18,9 @@ async function drawHistogram(onMove) {
   };
   const powers = Array.from({ length: 11 }, (_, at) => 10 ** (at - 1));
   const between = high / low > 500 ? [1] : high / low > 12 ? [1, 2, 5] : [1, 1.5, 2, 3, 5];
-  label(figure.yaxes[0], powers.slice(1));
-  if (!data.probability) label(figure.xaxes[0], powers.flatMap((p) => between.map((b) => b * p)));
+  label(figure.yaxes[0], powers.filter((tick) => floor < tick && tick <= ceiling / 1.5));
+  const round = powers.flatMap((power) => between.map((times) => times * power));
+  if (!data.probability) label(figure.xaxes[0], round.filter((tick) => low <= tick && tick <= high));
   figure.xgrids[0].visible = false;
 
   const filled = counts.flatMap((count, at) => (count ? [at] : []));
@@ -31,7 +32,7 @@ async function drawHistogram(onMove) {
   const bars = new Bokeh.ColumnDataSource({ data: { ...shape, color: filled.map(() => GREY) } });
   figure.quad({
     source: bars, left: { field: "left" }, right: { field: "right" }, top: { field: "top" },
-    bottom: FLOOR, fill_color: { field: "color" }, line_color: "white", line_width: 0.5,
+    bottom: floor, fill_color: { field: "color" }, line_color: "white", line_width: 0.5,
   });
   await Bokeh.Plotting.show(figure, byId("histogram"));
 

@@ -99,7 +99,8 @@ async function drawPlot(onChoose) {
   const isTrue = isMap || (kind !== "line" && !data.options.scale && wide < 5 * high && high < 5 * wide);
 
   function look(middles, spans) {
-    const { width, height } = view.frame.bbox;
+    // A hidden or tiny window has a frame of no size, which would make the ranges NaN for good.
+    const [width, height] = [view.frame.bbox.width, view.frame.bbox.height].map((n) => Math.max(n, 1));
     if (isTrue) {
       const shrink = isMap && spans[0] < 120 ? Math.max(0.2, Math.cos((middles[1] * Math.PI) / 180)) : 1;
       const perPixel = Math.max((spans[0] * shrink) / width, spans[1] / height);
