@@ -120,7 +120,7 @@ def _refresh_own(
 
     outcome = None
     if not rebuild and not state["scratch"] and _may_follow_log(tracked, source, state):
-        outcome = _NOTHING if not state["pending"] else _try_changes(db, tracked, source, state)
+        outcome = _NOTHING if not state["pending"] else _try_changes(db, tracked, source)
     rows, outliers = "rows + $2::bigint", "outliers + $3::bigint"
     if outcome is None:
         outcome = _rebuild(db, tracked, source, state, builder or build)
@@ -151,17 +151,12 @@ def _may_follow_log(tracked: Tracked, source: Source, state: dict[str, Any]) -> 
     )
 
 
-def _try_changes(
-    db: Connection, tracked: Tracked, source: Source, state: dict[str, Any]
-) -> Outcome | None:
+def _try_changes(db: Connection, tracked: Tracked, source: Source) -> Outcome | None:
     """None, with nothing written, where only a rebuild will do."""
     store = Store(db, tracked, source, tracked.generation or 0, source.coordinates.dimensions)
     try:
         with released(), db.savepoint():
-            outcome = apply_changes(store)
-            if abs(outcome.outliers) > (state["rows"] or 0) + abs(outcome.rows):
-                raise DamagedError
-            return outcome
+            return apply_changes(store)
     except (TooWideError, MemoryLimitError, DamagedError):
         return None
     except DatabaseError as error:
@@ -208,7 +203,7 @@ def _rebuild(
     )
     if tracked.generation is None:
         storage.create_indexes(db, tracked, source)
-    db.rows(f"ANALYZE (SKIP_LOCKED) {', '.join(f'{schema}.{table}' for table in storage.TABLES)}")
+    storage.analyze(db, tracked)
     tracked.update(
         db, "generation = $1::bigint, dimensions = $2::bigint", generation, store.dimensions
     )

@@ -8,7 +8,15 @@ from pglof.database.keys import Key
 from pglof.database.relations import INTEGERS, TEXTS
 from pglof.database.source import Source
 
-TABLES = ("rows", "scores", "groups", "directory", "tiles")
+# Each table, and the columns of it that the planner may sample: they hold only addresses.
+_SAMPLED = {
+    "rows": "location",
+    "scores": "location",
+    "groups": "generation, group_id",
+    "directory": "generation, group_id, page",
+    "tiles": "generation, tile, part",
+}
+TABLES = tuple(_SAMPLED)
 # A refresh leaves dead tiles, so these are vacuumed sooner than ordinary tables.
 _PACKED = (
     "WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02, "
@@ -109,3 +117,12 @@ def create_indexes(db: Connection, tracked: Tracked, source: Source) -> None:
             f"ALTER INDEX {schema}.rows_text ALTER 1 SET STATISTICS 0",
         ]
     db.rows(";".join(statements))
+
+
+def analyze(db: Connection, tracked: Tracked) -> None:
+    """By named columns, which leaves out indexed expressions.
+
+    PostgreSQL 15 ignores an index's SET STATISTICS 0 in the transaction that made the index.
+    """
+    tables = ", ".join(f"{tracked.schema}.{table} ({names})" for table, names in _SAMPLED.items())
+    db.rows(f"ANALYZE (SKIP_LOCKED) {tables}")
