@@ -107,11 +107,23 @@ def test_a_superuser_refuses_the_schema_of_an_ordinary_role(pglof, server, manag
     assert 'schema "pglof" belongs to role' in result.stderr
 
 
+def test_a_function_that_an_ordinary_role_made_first_is_refused(
+    pglof, managed_owner, empty_dsn, empty_db
+):
+    empty_db.execute(
+        "CREATE FUNCTION lof_untrack(source regclass) RETURNS void LANGUAGE sql AS '';"
+        f"ALTER FUNCTION lof_untrack OWNER TO {managed_owner}"
+    )
+    result = pglof("install", "--dsn", empty_dsn, "--no-python", code=2)
+    assert "lof_untrack(regclass) belongs to role" in result.stderr
+
+
 def test_default_privileges_do_not_reach_pglof_and_are_kept(pglof, empty_dsn, empty_db):
     empty_db.execute(
         "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO PUBLIC;"
         "ALTER DEFAULT PRIVILEGES GRANT ALL ON TABLES TO pg_monitor WITH GRANT OPTION;"
-        "ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO pg_monitor"
+        "ALTER DEFAULT PRIVILEGES GRANT ALL ON SCHEMAS TO pg_monitor;"
+        "ALTER DEFAULT PRIVILEGES REVOKE ALL ON FUNCTIONS FROM PUBLIC"
     )
     defaults = (
         "SELECT defaclobjtype, a::text FROM pg_default_acl, unnest(defaclacl) a ORDER BY 1, 2"
@@ -125,6 +137,8 @@ def test_default_privileges_do_not_reach_pglof_and_are_kept(pglof, empty_dsn, em
         " OR has_schema_privilege('pg_monitor', 'pglof', 'CREATE')",
     )
     assert empty_db.execute(defaults).fetchall() == before
+    empty_db.execute("SET ROLE pg_monitor")
+    assert value(empty_db, "SELECT count(*) FROM lof_status") == 0
 
 
 def test_a_runtime_dir_is_used_kept_and_refilled(pglof, server, kernels, empty_dsn, shared_path):
