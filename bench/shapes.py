@@ -18,7 +18,7 @@ _COLUMNS = {
     "Composite key": "id / 1000 AS a, id % 1000 AS b, lat, lon",
     "real coordinates": "id, lat::real, lon::real",
     "numeric coordinates": "id, lat::numeric(9, 6), lon::numeric(9, 6)",
-    "text coordinates": "id, round(lat::numeric, 6)::text AS lat, round(lon::numeric, 6)::text AS lon",
+    "text coordinates": "id, lat::numeric(9, 6)::text, lon::numeric(9, 6)::text",
     "PostGIS points": "id, ST_Point(lon, lat, 4326)::geometry(Point, 4326) AS geom",
     "Rows of 600 bytes": "id, repeat(md5(id::text), 18) AS note, lat, lon",
 }

@@ -31,9 +31,7 @@ def _peer_track(bench: Bench) -> None:
     stages = (-model.negative_outlier_factor_, model._distances_fit_X_[:, -1], model._lrd)
     with bench.db.transaction():
         bench.sql("DROP TABLE IF EXISTS peer")
-        bench.sql(
-            "CREATE TABLE peer (id bigint, lat float8, lon float8, lof float8, kd float8, lrd float8)"
-        )
+        bench.sql("CREATE TABLE peer (LIKE sites, lof float8, kd float8, lrd float8)")
         bench.copy_in("peer", ids, *points.T, *stages)
         bench.sql("CREATE UNIQUE INDEX ON peer (id); CREATE INDEX ON peer (lof)")
 
@@ -88,7 +86,7 @@ def run(bench: Bench) -> None:
 def _writes(bench: Bench, partitioned: bool) -> None:
     """Single rows go in one transaction, so that no wait for the disk hides the trigger."""
     bulk = {
-        "bulk INSERT": "INSERT INTO w SELECT n, random(), random() FROM generate_series(1, 200000) n",
+        "bulk INSERT": "INSERT INTO w SELECT generate_series(1, 200000), random(), random()",
         "bulk UPDATE": "UPDATE w SET lat = lat + 1",
         "bulk DELETE": "DELETE FROM w",
     }

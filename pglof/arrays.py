@@ -150,7 +150,7 @@ def _coordinates(points: ArrayLike, metric: str | None) -> Floats:
     except (TypeError, ValueError) as error:
         raise LofError(f"points must be numbers, in rows of one length ({error})") from None
     if np.ma.is_masked(points):
-        values[np.ma.getmaskarray(points)] = np.nan
+        values[np.ma.getmaskarray(np.asanyarray(points))] = np.nan
     if values.ndim == 1:
         values = values.reshape(-1, 2 if metric == "haversine" and not len(values) else 1)
     if values.ndim != 2 or not values.shape[1]:

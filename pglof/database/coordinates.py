@@ -118,7 +118,7 @@ class Coordinates:
                 f"Score a view that selects ST_Transform({name}, 4326).",
             ),
             _RAGGED: (
-                f"the arrays in column {name} of {table} are not all flat and {self.dimensions} long",
+                f"the arrays in {name} of {table} are not all flat and {self.dimensions} long",
                 f"Score a view that keeps the rows WHERE cardinality({name}) = {self.dimensions}.",
             ),
         }

@@ -191,7 +191,8 @@ def _make_tiles(store: Store, _: Source, region: int) -> dict[str, Any] | None:
     )
     bounds, copies = cells(forest, store.tracked.tile_size), copies[forest.order]
     pages = store.db.rows(
-        f"SELECT nextval('{store.tracked.schema}.pages') AS page FROM generate_series(1, $1::bigint)",
+        "SELECT nextval($1::text) AS page FROM generate_series(1, $2::bigint)",
+        f"{store.tracked.schema}.pages",
         -(-(len(bounds) - 1) // PAGE),
     )
     firsts = np.array([row["page"] for row in pages]) * PAGE
@@ -205,9 +206,11 @@ def _make_tiles(store: Store, _: Source, region: int) -> dict[str, Any] | None:
     store.write_directory(entries, forest.groups[bounds[:-1]], None, ids)
     addresses = spans(tiles << SLOT_BITS, np.diff(bounds))
     for chunk in spill.read(store, region, capacity // 2, with_columns=True):
-        numbers = np.searchsorted(ids, chunk.groups).astype(np.int32).clip(0, len(ids) - 1)
+        numbers = np.searchsorted(ids, chunk.groups).clip(0, len(ids) - 1)
         size = sizes(chunk.points, spherical)
-        own = nearest_unsorted(forest, chunk.points, numbers, size, 1, spherical).own
+        own = nearest_unsorted(
+            forest, chunk.points, numbers.astype(np.int32), size, 1, spherical
+        ).own
         store.write_rows(chunk.columns, addresses[own])
     return {"tiles": tiles.tolist(), "groups": ids.tolist()}
 

@@ -75,7 +75,7 @@ def _edges(model: Model, names: Values, keys: Values, locations: Values, counts:
     rank = spans(np.ones_like(shared), counts + shared)
     home, at = locations[row], rank - 1 - shared[row]
     is_own, entry = at < 0, lists.start[home] + np.maximum(at, 0)
-    other = np.where(is_own, home, lists.index[entry])
+    other = np.where(is_own, home, lists.neighbor[entry])
     distance = np.where(is_own, 0.0, lists.distance[entry])
     reach = np.maximum(distance, model.k_distance[other, model.scores.k_index[home]])
     copies = np.where(is_own, near.own_copies[home], near.copies[other])

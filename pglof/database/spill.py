@@ -73,8 +73,8 @@ def write(store: Store, chunk: Chunk, regions: Index, total: int) -> None:
     parts = [chunk.taken(order[bounds[region] : bounds[region + 1]]) for region in filled]
     if parts:
         store.db.rows(
-            f"INSERT INTO {table(store)} SELECT unnest(pglof.unpack($1)), unnest(pglof.unpack($2)), "
-            "unnest($3::bytea[]), unnest($4::bytea[])",
+            f"INSERT INTO {table(store)} SELECT unnest(pglof.unpack($1)), "
+            "unnest(pglof.unpack($2)), unnest($3::bytea[]), unnest($4::bytea[])",
             filled,
             np.diff(bounds)[filled],
             [_saved([part.points, part.groups]) for part in parts],

@@ -59,7 +59,7 @@ class Store:
         same = "".join(f" AND ARRAY[g.p{at}] = ARRAY[l.p{at}]" for at in range(1, len(labels) + 1))
         for row in self.db.rows(
             f"SELECT l.place, g.group_id FROM {typed} AS l, LATERAL (SELECT group_id FROM "
-            f"{self.table('groups')} AS g WHERE g.generation = {self.generation}{same} LIMIT 1) AS g",
+            f"{self.table('groups')} AS g WHERE generation = {self.generation}{same} LIMIT 1) AS g",
             *parameters,
         ):
             ids[row["place"]] = row["group_id"]
@@ -148,7 +148,7 @@ class Store:
         starts = np.flatnonzero(np.diff(keys, axis=0, prepend=-1).any(axis=1)).tolist()
         stretches = zip(starts, [*starts[1:], len(keys)], strict=False)
         self._write_blobs(
-            table, ((*keys[lo].tolist(), encode(entries[lo:hi])) for lo, hi in stretches), ""
+            table, ((keys[lo, 0], keys[lo, 1], encode(entries[lo:hi])) for lo, hi in stretches), ""
         )
 
     def write_parts(self, parts: Iterable[tuple[int, int, bytes]], replace: bool = False) -> None:

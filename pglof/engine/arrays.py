@@ -34,7 +34,8 @@ def offsets(counts: NDArray[Any]) -> Ints:
 def spans(starts: NDArray[Any], counts: NDArray[Any]) -> Ints:
     """range(start, start + count) for each pair, joined."""
     ends = offsets(counts)
-    return np.repeat(starts - ends[:-1], counts) + np.arange(ends[-1])
+    joined: Ints = np.repeat(starts - ends[:-1], counts) + np.arange(ends[-1])
+    return joined
 
 
 def grouped(labels: Index, count: int) -> tuple[Index, Ints]:

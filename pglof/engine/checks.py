@@ -15,7 +15,7 @@ from pglof.errors import LofError
 from pglof.options import PROBLEMS, Settings
 
 PILE = 10
-# A repair must turn a score over SUSPECT into one at most that, and bring neighbours this much nearer.
+# A repair must bring a score from over SUSPECT to at most that, and neighbours this much nearer.
 SUSPECT = 2.0
 NEARER = 5.0
 _REPAIRS = {

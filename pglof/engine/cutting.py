@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +46,7 @@ class TiledModel:
             Part.LOF: model.scores.lof,
         }
         bounds = self._bounds.tolist()
-        for tile, (lo, hi) in enumerate(zip(bounds, bounds[1:], strict=False)):
+        for tile, (lo, hi) in enumerate(pairwise(bounds)):
             lists = write_lists(nothing, np.arange(lo, hi), model.near.lists, self.addresses)
             yield tile, int(Part.LISTS), encode(lists)
             yield from ((tile, int(part), encode(values[lo:hi])) for part, values in whole.items())

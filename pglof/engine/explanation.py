@@ -35,7 +35,9 @@ def explain(reference: Reference, coordinates: Floats, groups: Index) -> list[Ex
     found, lists = placed.found, placed.found.lists
 
     # The lists of all the neighbours, to say how far away *their* neighbours are.
-    members = [lists.index[lists.start[p] : lists.start[p] + counts[p]] for p in range(len(usable))]
+    members = [
+        lists.neighbor[lists.start[p] : lists.start[p] + counts[p]] for p in range(len(usable))
+    ]
     others = np.concatenate([np.empty(0, np.int32), *members])
     theirs = reference.around(
         found.points[others], np.repeat(groups[usable], counts), np.repeat(placed.near.size, counts)
@@ -72,7 +74,7 @@ def _mean_distances(
     means = np.empty(len(size))
     for p, count in enumerate(neighbor_counts(near, k_distance)):
         span = slice(found.lists.start[p], found.lists.start[p] + count)
-        rows = near.copies[found.lists.index[span]]
+        rows = near.copies[found.lists.neighbor[span]]
         means[p] = rows @ found.lists.distance[span] / (rows.sum() + near.own_copies[p])
     return means
 

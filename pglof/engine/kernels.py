@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+import zlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
-import numba
+import numba.extending
 import numpy as np
 from numpy.typing import NDArray
 
@@ -17,19 +20,34 @@ Index: TypeAlias = NDArray[np.int32]
 Mask: TypeAlias = NDArray[np.bool_]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
-_OPTIONS: dict[str, Any] = {"nogil": True, "cache": True, "error_model": "numpy"}
+
+# Numba checks a cached kernel against its own file alone, and would keep one that has a step from
+# another file's old version compiled in. So the cache is named after every file that has kernels.
+_DECORATED = rb"\n@(\w*kernel|step|instruction)\n"
+_SOURCES = (file.read_bytes() for file in sorted(Path(__file__).parent.glob("*.py")))
+_VERSION = zlib.crc32(b"".join(text for text in _SOURCES if re.search(_DECORATED, text)))
 
 
 def kernel(function: _Function) -> _Function:
     """Compile a function that allocates nothing, and so need not count references to arrays."""
-    return cast(_Function, numba.njit(**_OPTIONS, _nrt=False)(function))
+    return _compiled(function, cache=True, _nrt=False)
+
+
+def allocating_kernel(function: _Function) -> _Function:
+    return _compiled(function, cache=True)
 
 
 def step(function: _Function) -> _Function:
     """Compile a small function into the kernels that call it."""
-    options = {**_OPTIONS, "cache": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(_Function, numba.njit(**options, _nrt=False, forceinline=True)(function))
+    inner = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return _compiled(function, _nrt=False, forceinline=True, **inner)
 
 
-def allocating_kernel(function: _Function) -> _Function:
-    return cast(_Function, numba.njit(**_OPTIONS)(function))
+def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function that emits LLVM code. Kernels call it without its first parameter."""
+    return cast(Callable[..., Any], numba.extending.intrinsic(function))
+
+
+def _compiled(function: _Function, **options: Any) -> _Function:
+    function.__qualname__ += f"_{_VERSION:08x}"
+    return cast(_Function, numba.njit(nogil=True, error_model="numpy", **options)(function))

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from pglof.engine.kernels import Floats, Index, Ints, Mask, kernel
 from pglof.engine.resources import in_parallel
+from pglof.engine.simd import prefetch
 
 
 class Locations(NamedTuple):
@@ -74,6 +75,7 @@ def _number(
     """Open addressing. A slot holds half of the hash, so that a miss seldom reads a point."""
     last = len(table) - 1
     for row in range(lo, hi):
+        prefetch(table, codes[min(row + 24, hi - 1)] & last)
         if of_row[row] < 0:
             continue
         slot, tag = codes[row] & last, codes[row] >> 32

@@ -132,7 +132,7 @@ def fit(coordinates: Floats, groups: Index, group_count: int, settings: Settings
     if settings.method == "loop":
         norms = loop_norms(by_k, near.copies, layout.groups, group_count)
     scores = largest(by_k, k_distance, lrd, norms, layout.groups, settings)
-    rows = np.diff(offsets(layout.copies)[layout.forest.bounds]).astype(float)
+    rows = np.diff(offsets(layout.copies)[layout.forest.bounds])
     limits = cutoffs(scores.lof, layout.copies, layout.groups, rows, settings)
     marks.append(time.perf_counter())
     seconds = dict(zip(STAGES, np.diff(marks).tolist(), strict=True))

@@ -75,14 +75,14 @@ def nearest_unsorted(
     found = nearest(forest, taken(queries, order), groups[order], sizes[order], k, spherical)
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
-    return found._replace(start=found.start[back], count=found.count[back], own=found.own[back])
+    return found._replace(start=found.start[back], length=found.length[back], own=found.own[back])
 
 
 def _blank(count: int, k: int) -> Lists:
     return Lists(
         start=np.empty(count, np.int64),
-        count=np.empty(count, np.int32),
-        index=np.empty(count * k, np.int32),
+        length=np.empty(count, np.int32),
+        neighbor=np.empty(count * k, np.int32),
         distance=np.empty(count * k),
         own=np.empty(count, np.int32),
     )
@@ -105,7 +105,8 @@ def _choose(
     reads: list[int] = []
     in_parallel(lambda lo, hi: reads.append(search_tree(*trial, lo, hi)), 16, 1)
     by_tree = np.mean(reads) * (30 + 4 * dimensions)
-    members = np.diff(forest.bounds)[groups[picks]].mean()
+    # Products skip far blocks too, though they read several times the points that the tree does.
+    members = min(np.diff(forest.bounds)[groups[picks]].mean(), 40 * np.mean(reads))
     by_products = members * (0.25 + dimensions / 24) + 6 * k * (60 + 3 * dimensions)
     if by_products < by_tree:
         return search_products, QUERIES
@@ -119,16 +120,16 @@ def _blas() -> ThreadpoolController:
 
 def _with_ties(lists: Lists, tied: dict[tuple[int, int], tuple[Index, Floats]]) -> Lists:
     """Append the lists that ties made longer, growing the arrays in place."""
-    end = len(lists.index)
+    end = len(lists.neighbor)
     if tied:
         total = end + sum(len(index) for index, _ in tied.values())
-        lists.index.resize(total, refcheck=False)
+        lists.neighbor.resize(total, refcheck=False)
         lists.distance.resize(total, refcheck=False)
     while tied:
         (lo, hi), (index, distance) = tied.popitem()
         start = lists.start[lo:hi]
         np.subtract(end - 1, start, out=start, where=start < 0)
-        lists.index[end : end + len(index)] = index
+        lists.neighbor[end : end + len(index)] = index
         lists.distance[end : end + len(index)] = distance
         end += len(index)
     return lists

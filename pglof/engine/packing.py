@@ -93,7 +93,7 @@ def write_lists(old: Ints, entries: Ints, lists: Lists, names: Ints) -> Ints:
     size = slots + 1
     for slot in range(slots):
         if entries[slot] >= 0:
-            size += 2 * lists.count[entries[slot]]
+            size += 2 * lists.length[entries[slot]]
         elif slot < had:
             size += old[slot + 1] - old[slot]
     words, bits, at = np.empty(size, np.int64), lists.distance.view(np.int64), slots + 1
@@ -101,8 +101,8 @@ def write_lists(old: Ints, entries: Ints, lists: Lists, names: Ints) -> Ints:
         words[slot] = at
         if entries[slot] >= 0:
             start = lists.start[entries[slot]]
-            for item in range(start, start + lists.count[entries[slot]]):
-                words[at], words[at + 1] = names[lists.index[item]], bits[item]
+            for item in range(start, start + lists.length[entries[slot]]):
+                words[at], words[at + 1] = names[lists.neighbor[item]], bits[item]
                 at += 2
         elif slot < had:
             for item in range(old[slot], old[slot + 1]):
@@ -115,8 +115,8 @@ def write_lists(old: Ints, entries: Ints, lists: Lists, names: Ints) -> Ints:
 def radii(lists: Lists, size: NDArray[np.float64], k: int, spherical: bool) -> NDArray[np.float64]:
     """A bound, squared and between points, on where a newcomer could enter each list."""
     result = np.full(len(size), np.inf)
-    full = np.flatnonzero(lists.count >= k)
-    radius = lists.distance[lists.start[full] + lists.count[full] - 1]
+    full = np.flatnonzero(lists.length >= k)
+    radius = lists.distance[lists.start[full] + lists.length[full] - 1]
     if spherical:
         radius = 2 * np.sin(radius / (2 * EARTH_RADIUS))
     slack = np.minimum(3e-6 * radius, 1e-13 * ((1 if spherical else size[full]) + radius))

@@ -88,10 +88,10 @@ def place(reference: Reference, points: Floats, groups: Index, new: bool) -> Pla
     found = reference.around(points, groups, size)
     if settings.components:
         lists = found.lists
-        apart = np.flatnonzero((lists.own < 0) & (lists.count > 0))
+        apart = np.flatnonzero((lists.own < 0) & (lists.length > 0))
         close = apart[lists.distance[lists.start[apart]] <= ROUNDING * size[apart]]
         if len(close):
-            points[close] = found.points[lists.index[lists.start[close]]]
+            points[close] = found.points[lists.neighbor[lists.start[close]]]
             found = reference.around(points, groups, size)
     near = stages.neighborhoods(found.lists, size, found.copies, settings, new)
     k_distance = stages.k_distance(near, settings)

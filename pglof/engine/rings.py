@@ -18,6 +18,8 @@ from pglof.engine.tile_stages import ScoreRows, points_at
 from pglof.engine.tiles import Tiles, Window, by_tile
 from pglof.engine.tree import cells, plant
 
+Located = tuple[np.ndarray, ...]  # The points, groups and copies of some locations.
+
 
 class Applied(NamedTuple):
     added_at: Ints  # The address of each added row.
@@ -62,10 +64,10 @@ def apply(
     tiles.put(Part.COPIES, old, copies)
     _vacate(tiles, old[copies == 0])
     moved_from = split[tiles.get(Part.COPIES, split) > 0]
-    moving = (*points_at(tiles, moved_from), tiles.get(Part.COPIES, moved_from))
+    moving: Located = (*points_at(tiles, moved_from), tiles.get(Part.COPIES, moved_from))
     _vacate(tiles, moved_from)
     first = first[tiles.get(Part.COPIES, first) > 0]
-    arriving = (points[new], groups[new], found.copies[new])
+    arriving: Located = (points[new], groups[new], found.copies[new])
     placed = _place(
         tiles,
         *(np.concatenate(pair) for pair in zip(moving, arriving, strict=True)),

@@ -75,13 +75,13 @@ def share_of(contamination: float, rows: int) -> int:
     return math.floor(Fraction(repr(float(contamination))) * rows)
 
 
-def cutoffs(lof: Floats, copies: Ints, groups: Index, rows: Floats, settings: Settings) -> Floats:
+def cutoffs(lof: Floats, copies: Ints, groups: Index, rows: Ints, settings: Settings) -> Floats:
     """For each group, which has so many `rows`, the score above which a row is an outlier."""
     count = len(rows)
     if settings.contamination is None:
         return np.full(count, settings.threshold)
     ordinary = 0.0 if settings.method == "loop" else 1 + 1e-9
-    totals, which = np.unique(rows.astype(np.int64), return_inverse=True)
+    totals, which = np.unique(rows, return_inverse=True)
     wanted = np.array([share_of(settings.contamination, n) for n in totals.tolist()], int)[which]
 
     high = np.flatnonzero(lof > ordinary)

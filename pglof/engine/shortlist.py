@@ -18,13 +18,13 @@ from pglof.engine.simd import LANES, lowest_bit, sift
 class Lists(NamedTuple):
     """The k nearest other locations of each query, with ties, nearest first.
 
-    Query i has index[start[i] : start[i] + count[i]]: fewer than k only if its group has no more.
+    Query i has `length[i]` entries from `start[i]`: fewer than k only if its group has no more.
     `own` is the location at the query itself, or -1.
     """
 
     start: Ints
-    count: Index
-    index: Index
+    length: Index
+    neighbor: Index
     distance: Floats
     own: Index
 
@@ -33,7 +33,7 @@ class Overflow(NamedTuple):
     """Candidates that may tie with a k-th neighbour. used[0] can pass the capacity: then retry."""
 
     query: Index
-    index: Index
+    neighbor: Index
     square: Floats
     used: Ints
 
@@ -48,7 +48,7 @@ def width_for(k: int) -> int:
 def _set_aside(overflow: Overflow, query: int, index: int, square: float) -> None:
     at = overflow.used[0]
     if at < len(overflow.query):
-        overflow.query[at], overflow.index[at], overflow.square[at] = query, index, square
+        overflow.query[at], overflow.neighbor[at], overflow.square[at] = query, index, square
     overflow.used[0] = at + 1
 
 
@@ -92,13 +92,13 @@ def record(
     """Write the k best to the query's own k places, as squares for now."""
     first = query * k
     for at in range(k):
-        lists.index[np.uint64(first + at)] = best_ids[at]
+        lists.neighbor[np.uint64(first + at)] = best_ids[at]
         lists.distance[np.uint64(first + at)] = best[at]
     count = k
     while count and best[count - 1] == np.inf:
         count -= 1
-        lists.index[first + count], lists.distance[first + count] = 0, 0.0
-    lists.start[query], lists.count[query] = first, count
+        lists.neighbor[first + count], lists.distance[first + count] = 0, 0.0
+    lists.start[query], lists.length[query] = first, count
     for at in range(k, len(best)):
         if best[at] > limit or best[at] == np.inf:
             break
@@ -153,8 +153,8 @@ def _measure(
             distance[at] = math.sqrt(distance[at])
     for query in range(lo, hi):
         first = query * k
-        index = lists.index[first : first + lists.count[query]]
-        lengths = lists.distance[first : first + lists.count[query]]
+        index = lists.neighbor[first : first + lists.length[query]]
+        lengths = lists.distance[first : first + lists.length[query]]
         if len(index) and lengths[len(index) - 1] < 0:
             for at in range(len(index)):
                 if lengths[at] < 0:
@@ -196,7 +196,7 @@ def settle(
     index, distance = np.empty(total, np.int32), np.empty(total)
     filled = np.zeros(len(extra), np.int64)
     for at in range(used):
-        query, other = overflow.query[at], overflow.index[at]
+        query, other = overflow.query[at], overflow.neighbor[at]
         place = room[query - lo] + k + filled[query - lo]
         filled[query - lo] += 1
         index[place] = other
@@ -207,7 +207,7 @@ def settle(
         if extra[item]:
             query, first, count = lo + item, room[item], k + extra[item]
             for at in range(k):
-                index[first + at] = lists.index[query * k + at]
+                index[first + at] = lists.neighbor[query * k + at]
                 distance[first + at] = lists.distance[query * k + at]
             _sort(points, index[first : first + count], distance[first : first + count])
             limit = tie_limit(distance[first + k - 1], sizes[query])
@@ -215,6 +215,6 @@ def settle(
                 count -= 1
             for at in range(count):
                 index[kept + at], distance[kept + at] = index[first + at], distance[first + at]
-            lists.start[query], lists.count[query] = -1 - kept, count
+            lists.start[query], lists.length[query] = -1 - kept, count
             kept += count
     return index[:kept].copy(), distance[:kept].copy()

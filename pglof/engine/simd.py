@@ -1,4 +1,4 @@
-"""The three vector operations at the heart of the search, as Numba intrinsics.
+"""The few processor instructions that the kernels need by name, as Numba intrinsics.
 
 Numba's own vectoriser cannot turn a comparison into a bit mask or keep a sorted list in
 registers. These build portable LLVM vectors, which compile to whatever the processor has.
@@ -11,7 +11,8 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from pglof.engine.kernels import instruction
 
 LEAF = 32
 LANES = 16
@@ -41,7 +42,7 @@ def _bits(builder: Any, comparison: Any) -> Any:
     return builder.zext(builder.bitcast(comparison, ir.IntType(comparison.type.count)), _I64)
 
 
-@intrinsic
+@instruction
 def lowest_bit(typing: Any, mask: Any) -> Any:
     """The position of the lowest bit that is set."""
 
@@ -51,7 +52,23 @@ def lowest_bit(typing: Any, mask: Any) -> Any:
     return types.int64(types.int64), emit
 
 
-@intrinsic
+@instruction
+def prefetch(typing: Any, array: Any, place: Any) -> Any:
+    """Start loading array[place] into the cache."""
+
+    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        item = builder.gep(_data(context, builder, signature, arguments, 0), [arguments[1]])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(
+            function, [builder.bitcast(item, cgutils.voidptr_t), _I32(0), _I32(3), _I32(1)]
+        )
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), emit
+
+
+@instruction
 def scan_leaf(
     typing: Any, columns: Any, first: Any, query: Any, limit: Any, squares: Any, ids: Any
 ) -> Any:
@@ -88,7 +105,7 @@ def scan_leaf(
     return pair(columns, types.int64, query, types.float64, squares, ids), emit
 
 
-@intrinsic
+@instruction
 def sift(typing: Any, best: Any, best_ids: Any, at: Any, squares: Any, ids: Any, mask: Any) -> Any:
     """Insert each masked candidate into the sorted best[at : at + LANES], with no branch.
 
@@ -119,7 +136,7 @@ def sift(typing: Any, best: Any, best_ids: Any, at: Any, squares: Any, ids: Any,
         ]
         after = builder.fcmp_ordered("<", new[0], shifted[0])
         moves = builder.fcmp_ordered("<", new[0], old[0])
-        # Written as a minimum of a maximum, which is the shortest chain from one insert to the next.
+        # A minimum of a maximum is the shortest chain from one insert to the next.
         incoming = builder.select(after, shifted[0], new[0])
         smaller = builder.fcmp_ordered("<", incoming, old[0])
         builder.store(builder.select(smaller, incoming, old[0]), held[0])
@@ -142,7 +159,7 @@ def sift(typing: Any, best: Any, best_ids: Any, at: Any, squares: Any, ids: Any,
     return types.none(best, best_ids, types.int64, squares, ids, types.int64), emit
 
 
-@intrinsic
+@instruction
 def at_most(typing: Any, values: Any, first: Any, limit: Any) -> Any:
     """The mask of those among 64 float32 values, from `first`, that are at most `limit`."""
 

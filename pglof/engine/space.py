@@ -123,11 +123,11 @@ def merge_close(points: Floats, size: Floats, groups: Index, group_count: int) -
         reach = np.zeros(len(members))
         np.maximum.at(reach, found.of_row, size[suspects])
         lists = nearest(forest, forest.points, forest.groups, reach[forest.order], 1, False)
-        pairs = np.flatnonzero(lists.count)
+        pairs = np.flatnonzero(lists.length)
         pairs = pairs[lists.distance[lists.start[pairs]] <= ROUNDING * reach[forest.order[pairs]]]
         if not len(pairs):
             return
-        ends = (forest.order[pairs], forest.order[lists.index[lists.start[pairs]]])
+        ends = (forest.order[pairs], forest.order[lists.neighbor[lists.start[pairs]]])
         graph = coo_array((np.ones(len(pairs)), ends), shape=(len(members),) * 2)
         labels = connected_components(graph, directed=False)[1]
         leaders = members[np.unique(labels, return_index=True)[1]]

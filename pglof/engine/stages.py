@@ -107,11 +107,11 @@ def _k_distance(
 ) -> None:
     lists = near.lists
     for p in range(lo, hi):
-        at, end = lists.start[p], lists.start[p] + lists.count[p]
+        at, end = lists.start[p], lists.start[p] + lists.length[p]
         seen, distance = near.own_copies[p] if by_row else 0, 0.0
         for column in range(len(ks)):
             while by_row and seen < ks[column] and at < end:
-                seen += near.copies[lists.index[at]]
+                seen += near.copies[lists.neighbor[at]]
                 distance = lists.distance[at]
                 at += 1
             if not by_row and at + ks[column] <= end:
@@ -158,8 +158,8 @@ def _means(
         first, own = lists.start[p], near.own_copies[p]
         if columns == 1:
             total = own * _term(term, of_o[lists.own[p], 0], 0.0) if own else 0.0
-            for at in range(first, first + _within(near, p, kd_p[p, 0], lists.count[p])):
-                o = np.uint32(lists.index[np.uint64(at)])
+            for at in range(first, first + _within(near, p, kd_p[p, 0], lists.length[p])):
+                o = np.uint32(lists.neighbor[np.uint64(at)])
                 total += near.copies[o] * _term(term, of_o[o, 0], lists.distance[np.uint64(at)])
                 own += near.copies[o]
             result[p, 0] = total / own if kd_p[p, 0] >= 0 else math.nan
@@ -169,8 +169,8 @@ def _means(
         totals, column, seen = result[p], 0, own
         for each in range(columns):
             totals[each] = own * _term(term, of_o[lists.own[p], each], 0.0) if own else 0.0
-        for at in range(first, first + lists.count[p]):
-            distance, o = lists.distance[at], np.uint32(lists.index[at])
+        for at in range(first, first + lists.length[p]):
+            distance, o = lists.distance[at], np.uint32(lists.neighbor[at])
             while column < columns and not distance <= tie_limit(kd_p[p, column], near.size[p]):
                 rows[column] = seen
                 column += 1
@@ -186,4 +186,4 @@ def _means(
 @kernel
 def _count(near: Neighborhoods, kd_p: Floats, counts: Index, lo: int, hi: int) -> None:
     for p in range(lo, hi):
-        counts[p] = _within(near, p, kd_p[p], near.lists.count[p])
+        counts[p] = _within(near, p, kd_p[p], near.lists.length[p])

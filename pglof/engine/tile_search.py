@@ -58,7 +58,7 @@ def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats)
         if len(cuts):
             tiles.forget(window, Part.POINTS)
         if left:
-            winners = np.union1d(lists.index[spans(lists.start, lists.count)], lists.own)
+            winners = np.union1d(lists.neighbor[spans(lists.start, lists.length)], lists.own)
             winners = winners[winners >= 0]
             held = (forest.points[winners], forest.groups[winners], names[winners])
     return Named(lists, names)
@@ -67,15 +67,15 @@ def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats)
 def _merged(rounds: list[tuple[Ints, Named]]) -> Named:
     """One set of lists, in which each point has that of its last round."""
     first = rounds[0][1].lists
-    entries, names = len(first.index), len(rounds[0][1].names)
+    entries, names = len(first.neighbor), len(rounds[0][1].names)
     for asked, (lists, more) in rounds[1:]:
-        first.start[asked], first.count[asked] = lists.start + entries, lists.count
+        first.start[asked], first.length[asked] = lists.start + entries, lists.length
         first.own[asked] = np.where(lists.own < 0, -1, lists.own + names)
-        lists.index[:] += names
-        entries, names = entries + len(lists.index), names + len(more)
-    index = np.concatenate([found.lists.index for _, found in rounds])
+        lists.neighbor[:] += names
+        entries, names = entries + len(lists.neighbor), names + len(more)
+    index = np.concatenate([found.lists.neighbor for _, found in rounds])
     distance = np.concatenate([found.lists.distance for _, found in rounds])
-    lists = Lists(first.start, first.count, index, distance, first.own)
+    lists = Lists(first.start, first.length, index, distance, first.own)
     return Named(lists, np.concatenate([found.names for _, found in rounds]))
 
 
@@ -83,7 +83,7 @@ def positioned(tiles: Tiles, named: Named) -> tuple[Lists, Window]:
     """The same lists, indexing a window of the tiles that they name."""
     window, lists = tiles.window(named.names), named.lists
     places = np.append(window.positions(named.names), -1).astype(np.int32)
-    return lists._replace(index=taken(places, lists.index), own=places[lists.own]), window
+    return lists._replace(neighbor=taken(places, lists.neighbor), own=places[lists.own]), window
 
 
 def locate(tiles: Tiles, points: Floats, groups: Index) -> Ints:

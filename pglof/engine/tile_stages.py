@@ -98,7 +98,7 @@ def count_outliers(tiles: Tiles, ids: Ints) -> None:
 def update_cutoffs(tiles: Tiles) -> None:
     """Under `contamination`: find each group's cut-off anew, holding only the top scores."""
     directory, limits = tiles.directory, tiles.fitted.cutoffs
-    rows = np.bincount(directory.groups, directory.entries[:, ROWS], len(limits))
+    rows = np.bincount(directory.groups, directory.entries[:, ROWS], len(limits)).astype(np.int64)
     lof, copies, places = np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64)
     batch = min(1 << 21, resources().max_memory // 1000)
     cuts = np.flatnonzero(np.diff(np.cumsum(directory.slots) // batch)) + 1

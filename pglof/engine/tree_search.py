@@ -73,7 +73,7 @@ def _walk(
                 if planes[np.uint64(depth)] <= limit:
                     node = np.uint32(waiting[np.uint64(depth)])
                     reads += 1
-                    if box_distance(forest.boxes, node, point, point) <= limit:
+                    if box_distance(forest.boxes, int(node), point, point) <= limit:
                         break
             else:
                 break

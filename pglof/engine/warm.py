@@ -21,7 +21,7 @@ from pglof.options import Options
 def warm() -> None:
     rng = np.random.default_rng(0)
     points, groups = (
-        as_printed(rng.random((400, 2), np.float32)),
+        as_printed(rng.integers(1 << 20, size=(400, 2)) / (1 << 20)),
         np.arange(400, dtype=np.int32) % 2,
     )
     model = fit(points, groups, 2, Options(k=3, metric="haversine").settings())

@@ -72,7 +72,8 @@ def test_the_backend_stays_within_the_limit_as_it_refuses(db, name):
 )
 def test_a_call_that_is_let_through_stays_within_its_estimate(db, call):
     db.execute(
-        "CREATE TABLE v AS SELECT random() AS x, random() AS y, n::text AS id FROM generate_series(1, 200000) n"
+        "CREATE TABLE v AS SELECT random() AS x, random() AS y, n::text AS id "
+        "FROM generate_series(1, 200000) n"
     )
     db.execute("SELECT pglof.warm(); SELECT count(*) FROM v")
     db.execute("SET pglof.max_memory = '160MB'")

@@ -22,8 +22,8 @@ def grown(points, group_count=1):
 def lists(forest, k, search):
     size = sizes(forest.points, False)
     found = neighbors.nearest(forest, forest.points, forest.groups, size, k, False, search)
-    at = spans(found.start, found.count)
-    return found.count, found.own, found.index[at], found.distance[at]
+    at = spans(found.start, found.length)
+    return found.length, found.own, found.neighbor[at], found.distance[at]
 
 
 SHAPES = {

@@ -7,7 +7,8 @@ from pglof.engine.warm import warm
 
 def compiled():
     return {(kernel.__name__, str(signature)) for kernel in gc.get_objects()
-            if isinstance(kernel, numba.core.dispatcher.Dispatcher) for signature in kernel.signatures}
+            if isinstance(kernel, numba.core.dispatcher.Dispatcher)
+            for signature in kernel.signatures}
 
 warm()
 before, rng = compiled(), np.random.default_rng(0)

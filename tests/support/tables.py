@@ -67,7 +67,7 @@ def assert_stored_right(connection, view, table, options):
     flagged = connection.execute(f"SELECT id FROM {view}_outliers ORDER BY id").fetchall()
     assert [row[0] for row in flagged] == np.array(ids)[expected.is_outlier].tolist()
     assert connection.execute(
-        "SELECT rows, outliers, pending_changes, is_fresh FROM lof_status WHERE view = %s::regclass",
+        "SELECT rows, outliers, pending_changes, is_fresh FROM lof_status WHERE view::text = %s",
         [view],
     ).fetchall() == [(len(ids), len(flagged), 0, True)]
     return {row[0]: row[3:] for row in rows}
