@@ -59,7 +59,7 @@ class Backend:
         self._plpy = plpy
 
     def rows(self, statement: str, *parameters: Any) -> Sequence[dict[str, Any]]:
-        if not parameters and not statement.lstrip().startswith("SELECT"):
+        if not parameters and not statement.lstrip().startswith(("SELECT", "WITH")):
             return list(self._plpy.execute(statement))
         key = (statement, *map(_type_of, parameters))
         plan = _plans.pop(key, None) or self._plpy.prepare(statement, key[1:])

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-# Settings that change what a name means, or how a key or a float prints. JIT only slows
-# statements that run once over arrays.
+# Settings that change what a name means, or how a key or a float prints. JIT and planning
+# each call afresh would cost more than most of these statements do.
 PINNED = {
     "search_path": "pg_catalog, pg_temp",
     "DateStyle": "'ISO, YMD'",
@@ -18,6 +18,7 @@ PINNED = {
     "array_nulls": "on",
     "standard_conforming_strings": "on",
     "jit": "off",
+    "plan_cache_mode": "force_generic_plan",
 }
 
 

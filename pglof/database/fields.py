@@ -103,16 +103,23 @@ def _split(joined: str) -> Values:
     return texts
 
 
-def unnested(columns: Mapping[str, Values], first: int = 1) -> tuple[str, list[Any]]:
-    """A subquery with these columns, and its parameters, which are numbered from `first`."""
+def unnested(columns: Mapping[str, Values]) -> tuple[str, list[Any]]:
+    """A subquery with these columns, and its parameters, from $1.
+
+    After the first column, which gives the rows, a long one that never varies is sent just once.
+    """
     items: list[str] = []
     parameters: list[Any] = []
-    for number, (name, values) in enumerate(columns.items(), first):
+    for number, (name, values) in enumerate(columns.items(), 1):
         if values.dtype == object:
             texts = [_NULL_TEXT if text is None else text for text in values.tolist()]
             # One empty text would read as no texts, so each follows a separator.
             array = f"(string_to_array(${number}::text, '{_SEPARATOR}', '{_NULL_TEXT}'))[2:]"
             parameters.append(_SEPARATOR.join(["", *texts]))
+        elif number > 1 and len(values) > 4096 and values.dtype.kind == "i" and not np.ptp(values):
+            items.append(f"${number}::bigint AS {name}")
+            parameters.append(int(values[0]))
+            continue
         else:
             array = f"pglof.unpack(${number})"
             parameters.append(values.astype("f8" if values.dtype.kind == "f" else "i8", copy=False))

@@ -34,7 +34,7 @@ def scores(
 def score_rows(source: Source, rows: Rows) -> tuple[Model, RowScores]:
     """Score, and tell the caller about whatever could not be."""
     diagnosis.refuse_swapped(rows.coordinates, source.settings, source.label)
-    model = fit(rows.coordinates, rows.groups, rows.group_count, source.settings)
+    model = fit(rows.coordinates, rows.groups, rows.group_count, source.settings, lean=True)
     diagnosis.refuse_unscorable(model, source.label, bool(source.partition))
     found = diagnosis.row_scores(model)
     diagnosis.report_unscored(found, source.label, source.db)

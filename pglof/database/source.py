@@ -90,7 +90,7 @@ class Source:
         The statement is: `head` SELECT ... `extra` FROM (SELECT ... FROM `origin` `tail`).
         """
         settings, budget = settings or self.settings, resources()
-        everything, limit = self._fields(wanted), f"${len(parameters) + 1}::bigint"
+        everything = self._fields(wanted)
         texts = sum(field.dtype == "O" for field in everything)
         letters = self._sampled_letters(everything)
         # A sample can miss long texts, so they are left out until their total is known to fit.
@@ -102,9 +102,8 @@ class Source:
             inner, outer = fields.aggregates(self.db, everything, longest)
             row = self.db.rows(
                 f"{head} SELECT {outer}, count(*) AS count {extra} FROM (SELECT {inner} FROM "
-                f"{origin or self.relation.sql + ' AS s'} {tail} LIMIT {limit}) AS r",
+                f"{origin or self.relation.sql + ' AS s'} {tail} LIMIT {most + 1}) AS r",
                 *parameters,
-                most + 1,
             )[0]
             letters = row.get("letters") or letters
             each, crossing, kept = self._row_bytes(wanted, settings, letters)

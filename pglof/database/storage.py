@@ -80,10 +80,11 @@ def create_tables(db: Connection, tracked: Tracked, source: Source) -> None:
         statements += [
             f"CREATE TABLE {schema}.{table} ({', '.join(columns)}) {_PACKED * packed}",
             f"ALTER TABLE {schema}.{table} "
-            + ", ".join(f"ALTER {column} SET STATISTICS 0" for column in hidden),
+            + ", ".join(f"ALTER {column} SET STATISTICS 0" for column in hidden)
+            + "".join(f", ALTER {name} SET STATISTICS 10" for name in _SAMPLED[table].split(", ")),
             # How readers other than the owner reach the tiles, as lof_predict does.
             f"CREATE VIEW {schema}.shared_{table} AS SELECT * FROM {schema}.{table} "
-            f"WHERE pglof.guard({tracked.id}) IS NOT NULL",
+            f"WHERE (SELECT pglof.guard({tracked.id})) IS NOT NULL",
         ]
     # Under a publication FOR ALL TABLES, rows cannot be deleted from a table with no identity.
     statements += [f"ALTER TABLE {schema}.{t} REPLICA IDENTITY FULL" for t in ("rows", "scores")]

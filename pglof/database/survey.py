@@ -162,7 +162,6 @@ class _OfStored:
 
     def at(self, locations: Ints) -> Picked:
         asked, parameters = unnested({"place": np.arange(len(locations)), "location": locations})
-        # Not a lateral lookup, which would run the views' guard again for each location.
         return self._pick(
             f"SELECT DISTINCT ON (u.place) r.*, s.lof FROM {self._joined} JOIN {asked} AS u "
             f"ON u.location = r.location ORDER BY u.place, {self._key.order}",

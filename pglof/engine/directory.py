@@ -23,7 +23,7 @@ class Directory:
 
     def __init__(self, entries: Floats, groups: Index) -> None:
         order = np.argsort(entries[:, ID], kind="stable")
-        self.entries, self.groups = entries[order], groups[order]
+        self.entries, self.groups = entries.take(order, axis=0), groups[order]
         self.ids: Ints = self.entries[:, ID].astype(np.int64)
         self.slots: Ints = self.entries[:, SLOTS].astype(np.int64)
         self.dimensions = (entries.shape[1] - BOXES) // 4
@@ -32,7 +32,7 @@ class Directory:
         """Without the entries of `tiles`, and with these."""
         kept = ~np.isin(self.ids, tiles)
         return Directory(
-            np.concatenate([self.entries[kept], entries]),
+            np.concatenate([self.entries.compress(kept, axis=0), entries]),
             np.concatenate([self.groups[kept], groups]),
         )
 
@@ -44,7 +44,7 @@ class Directory:
         at = np.searchsorted(before.ids, self.ids).clip(0, max(len(before.ids) - 1, 0))
         same = np.zeros(len(self.ids), np.bool_)
         if len(before.ids):
-            same = (before.entries[at] == self.entries).all(axis=1)
+            same = (before.entries.take(at, axis=0) == self.entries).all(axis=1)
         kept = np.zeros(len(before.ids), np.bool_)
         kept[at[same]] = True
         old, new = ((d.groups.astype(np.int64) << 32) + d.ids // page for d in (before, self))
@@ -54,11 +54,11 @@ class Directory:
 
     @cached_property
     def by_points(self) -> Boxes:
-        return Boxes(self.entries[:, BOXES : BOXES + 2 * self.dimensions], self.groups)
+        return Boxes(self.entries, BOXES, self.dimensions, self.groups)
 
     @cached_property
     def by_reach(self) -> Boxes:
-        return Boxes(self.entries[:, BOXES + 2 * self.dimensions :], self.groups)
+        return Boxes(self.entries, BOXES + 2 * self.dimensions, self.dimensions, self.groups)
 
 
 def make_entries(tiles: Ints, bounds: Ints, points: Floats, copies: Ints, radii: Floats) -> Floats:
@@ -72,15 +72,13 @@ def make_entries(tiles: Ints, bounds: Ints, points: Floats, copies: Ints, radii:
 class Boxes:
     """A binary hierarchy over boxes in their given order, which the k-d cuts made coherent."""
 
-    def __init__(self, boxes: Floats, groups: Index) -> None:
-        self.count, half = len(boxes), boxes.shape[1] // 2
+    def __init__(self, entries: Floats, first: int, dimensions: int, groups: Index) -> None:
+        """Each entry's box starts in its column `first`."""
+        self.count = len(entries)
         leaves = 1 << max(self.count - 1, 0).bit_length()
-        self.nodes = np.full((2 * leaves, 2 * half), np.inf)
-        self.nodes[:, half:] = -np.inf
-        self.nodes[leaves : leaves + self.count] = boxes
-        self.groups = np.full((2 * leaves, 2), (np.iinfo(np.int32).max, -1), np.int32)
-        self.groups[leaves : leaves + self.count] = groups[:, None]
-        _join(self.nodes, self.groups)
+        self.nodes = np.empty((2 * leaves, 2 * dimensions))
+        self.groups = np.empty((2 * leaves, 2), np.int32)
+        _join(entries, first, groups, self.nodes, self.groups)
 
     def nearest(
         self, points: Floats, groups: Index, limits: Floats, most: int, skip: Mask | None = None
@@ -137,9 +135,17 @@ def _enclose(bounds: Ints, points: Floats, copies: Ints, radii: Floats, entries:
 
 
 @kernel
-def _join(nodes: Floats, groups: Index) -> None:
-    half = nodes.shape[1] // 2
-    for node in range(len(nodes) // 2 - 1, 0, -1):
+def _join(entries: Floats, first: int, of_entry: Index, nodes: Floats, groups: Index) -> None:
+    """Give each node its box, and its lowest and highest group. A spare leaf has neither."""
+    half, leaves = nodes.shape[1] // 2, len(nodes) // 2
+    for leaf in range(leaves):
+        real = leaf < len(entries)
+        groups[leaves + leaf, 0] = of_entry[leaf] if real else 2**31 - 1
+        groups[leaves + leaf, 1] = of_entry[leaf] if real else -1
+        for at in range(2 * half):
+            spare = np.inf if at < half else -np.inf
+            nodes[leaves + leaf, at] = entries[leaf, first + at] if real else spare
+    for node in range(leaves - 1, 0, -1):
         left, right = 2 * node, 2 * node + 1
         groups[node, 0] = min(groups[left, 0], groups[right, 0])
         groups[node, 1] = max(groups[left, 1], groups[right, 1])

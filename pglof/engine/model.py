@@ -116,12 +116,20 @@ def plan(coordinates: Floats, settings: Settings) -> None:
     resources().plan(count * bytes_per_row(dimensions, settings), what)
 
 
-def fit(coordinates: Floats, groups: Index, group_count: int, settings: Settings) -> Model:
-    """Score rows, whose `groups` are in range(group_count). It never fails for want of rows."""
+def fit(
+    coordinates: Floats, groups: Index, group_count: int, settings: Settings, lean: bool = False
+) -> Model:
+    """Score rows, whose `groups` are in range(group_count). It never fails for want of rows.
+
+    A `lean` model frees its tree once it has the lists, and so cannot score new points.
+    """
     plan(coordinates, settings)
     marks = [time.perf_counter()]
     layout = lay_out(coordinates, groups, group_count, settings)
     near = search(layout, settings)
+    if lean:
+        nothing = np.empty((0, 0))
+        layout.forest = layout.forest._replace(points=nothing, columns=nothing, boxes=nothing)
     marks.append(time.perf_counter())
     k_distance = stages.k_distance(near, settings)
     marks.append(time.perf_counter())

@@ -6,6 +6,7 @@ location has gone holds no copies until it is used again.
 
 from __future__ import annotations
 
+import math
 from enum import IntEnum
 from typing import Any, NamedTuple
 
@@ -34,6 +35,9 @@ class Part(IntEnum):
     LOF = 7
 
 
+_WHOLE = (Part.COPIES, Part.LISTS)
+
+
 class Named(NamedTuple):
     """Lists whose indices stand for the addresses in `names`."""
 
@@ -58,7 +62,7 @@ def decode(data: bytes, part: Part, shape: tuple[int, ...]) -> NDArray[Any]:
     """Kernels check no bounds, and a view's owner can write to its tables: so check here."""
     if len(data) % 8:
         raise DamagedError
-    kind = "i8" if part in (Part.COPIES, Part.LISTS) else "f8"
+    kind = "i8" if part in _WHOLE else "f8"
     values = np.frombuffer(data, ">" + kind).astype(kind)
     if part == Part.LISTS:
         starts = values[: shape[0] + 1]
@@ -67,7 +71,7 @@ def decode(data: bytes, part: Part, shape: tuple[int, ...]) -> NDArray[Any]:
         if (starts[1:] < starts[:-1]).any():
             raise DamagedError
         return values
-    if len(values) != np.prod(shape) or (
+    if len(values) != math.prod(shape) or (
         part == Part.POINTS and not np.abs(values).max() <= LARGEST * 1e3
     ):
         raise DamagedError

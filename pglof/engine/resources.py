@@ -92,6 +92,10 @@ def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 <
     running when a backend cancels the call or exits.
     """
     budget = resources()
+    if 0 < count <= grain:
+        budget.check()
+        work(0, count)
+        return
     starts = list(range(0, count, grain))[::-1]
     failures: list[BaseException] = []
 

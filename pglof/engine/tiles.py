@@ -28,6 +28,7 @@ from pglof.engine.resources import resources
 Reader = Callable[[Ints, list[Part]], Iterable[tuple[int, int, bytes]]]
 # What a slot holds until its stages are computed.
 _BLANK = {Part.POINTS: 0.0, Part.COPIES: 0, Part.RADII: -1.0}
+_PARTS = {int(part): part for part in Part}
 
 
 class Window:
@@ -41,6 +42,7 @@ class Window:
             raise DamagedError
         self.tiles, self.slots = tiles, directory.slots[places]
         self.bounds, self.tile_groups = offsets(self.slots), directory.groups[places]
+        self.slots_of: dict[int, int] = dict(zip(tiles.tolist(), self.slots.tolist(), strict=True))
 
     @property
     def addresses(self) -> Ints:
@@ -76,20 +78,27 @@ class Tiles:
         self._read = read
         self._held: dict[Part, dict[int, NDArray[Any]]] = {part: {} for part in Part}
         self._bytes = 0
+        self._windows: dict[tuple[Directory, frozenset[int]], Window] = {}
         ks = (len(self.settings.ks),)
         self._widths = {Part.POINTS: (directory.dimensions,), Part.K_DISTANCE: ks, Part.LRD: ks}
 
     def window(self, addresses: Ints) -> Window:
         """The tiles that hold these addresses, which may come in any order."""
         tiles = addresses >> SLOT_BITS
-        return Window(self.directory, np.unique(tiles[np.diff(tiles, prepend=-1) != 0]))
+        runs = np.concatenate([tiles[:1], tiles[1:][tiles[1:] != tiles[:-1]]])
+        # A refresh asks for the same few tiles again and again.
+        key = frozenset(runs.tolist() if len(runs) < 1000 else np.unique(runs).tolist())
+        if (self.directory, key) not in self._windows:
+            ids = np.array(sorted(key), np.int64)
+            self._windows[self.directory, key] = Window(self.directory, ids)
+        return self._windows[self.directory, key]
 
     def load(self, window: Window, *parts: Part) -> None:
-        slots = dict(zip(window.tiles.tolist(), window.slots.tolist(), strict=True))
-        absent = {part: slots.keys() - self._held[part].keys() for part in parts}
-        wanted = [part for part in parts if absent[part]]
+        slots = window.slots_of
+        wanted = [part for part in parts if not slots.keys() <= self._held[part].keys()]
         if not wanted:
             return
+        absent = {part: slots.keys() - self._held[part].keys() for part in wanted}
         for part in wanted:
             words = 2 * self.settings.ks[-1] if part == Part.LISTS else self._shape(part, 1)[-1]
             self._bytes += 8 * words * sum(slots[tile] for tile in absent[part])
@@ -97,7 +106,7 @@ class Tiles:
         resources().require(3 * self._bytes, "reading the tiles", at_least=True)
         tiles = np.array(sorted(set().union(*absent.values())), np.int64)
         for tile, number, data in self._read(tiles, wanted):
-            if tile in absent[part := Part(number)]:
+            if tile in absent[part := _PARTS[number]]:
                 self._held[part][tile] = decode(data, part, self._shape(part, slots[tile]))
                 absent[part].remove(tile)
         if any(absent.values()):
@@ -105,22 +114,26 @@ class Tiles:
 
     def forget(self, window: Window, *parts: Part) -> None:
         for part in parts:
-            for tile in window.tiles.tolist():
+            for tile in window.slots_of:
                 if (tile, part) not in self.changed and tile in self._held[part]:
                     self._bytes -= self._held[part].pop(tile).nbytes
 
     def joined(self, window: Window, part: Part) -> NDArray[Any]:
         """A part of every slot in the window."""
         self.load(window, part)
-        pieces = [self._held[part][tile] for tile in window.tiles.tolist()]
+        pieces = [self._held[part][tile] for tile in window.slots_of]
         return np.concatenate(pieces) if pieces else self._blank(part, 0)
 
     def get(self, part: Part, addresses: Ints) -> NDArray[Any]:
+        if not len(addresses):
+            return self._blank(part, 0)
         window = self.window(addresses)
         return taken(self.joined(window, part), window.positions(addresses))
 
     def put(self, part: Part, addresses: Ints, values: NDArray[Any]) -> Mask:
         """Store values, and say which differ from what was there."""
+        if not len(addresses):
+            return np.zeros(0, np.bool_)
         unequal = self.get(part, addresses).view(np.int64) != values.view(np.int64)
         differs: Mask = unequal if unequal.ndim == 1 else unequal.any(axis=1)
         values = values[differs]
@@ -151,13 +164,17 @@ class Tiles:
     def begin(self, window: Window, *parts: Part) -> None:
         """Make blank parts for tiles that do not have them yet."""
         for part in parts:
-            for tile, slots in zip(window.tiles.tolist(), window.slots.tolist(), strict=True):
+            for tile, slots in window.slots_of.items():
                 self._held[part][tile] = self._blank(part, slots)
                 self.changed.add((tile, part))
 
     def resize(self, tiles: Ints, slots: Ints, groups: Index) -> None:
         """Give tiles more slots, or make them. `relist` must follow, once the slots are filled."""
-        self.load(Window(self.directory, tiles[np.isin(tiles, self.directory.ids)]), *Part)
+        if not len(tiles):
+            return
+        self.load(
+            Window(self.directory, tiles[np.isin(tiles, self.directory.ids, kind="sort")]), *Part
+        )
         for tile, size in zip(tiles.tolist(), slots.tolist(), strict=True):
             had = len(self._held[Part.COPIES].get(tile, ()))
             for part in Part:
