@@ -7,7 +7,7 @@ import warnings
 from bench.harness import started
 
 USUAL = ("scoring", "tracking", "analysis", "interfaces")
-LONG = ("shapes", "large")
+LONG = ("shapes", "large", "cluster")
 
 if __name__ == "__main__":
     names = sys.argv[1:] or USUAL

@@ -80,8 +80,12 @@ class Bench:
 
     def peak_megabytes(self) -> float:
         """The most memory that this connection's backend has held, shared buffers included."""
-        status = Path(f"/proc/{self.db.info.backend_pid}/status").read_text()
-        return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
+        return peak_megabytes(self.db.info.backend_pid)
+
+
+def peak_megabytes(pid: int) -> float:
+    status = Path(f"/proc/{pid}/status").read_text()
+    return int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) / 1024
 
 
 def _copy_layout(kinds: list[str]) -> list[tuple[str, str]]:

@@ -2,15 +2,15 @@
 
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from dataclasses import fields, replace
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
 
 from pglof.client import Client, Table
 from pglof.client.session import RELATIONS
-from pglof.database.baselines import open_candidates
-from pglof.database.catalog import open_source, tracked_view
+from pglof.database.baselines import baseline_options, open_candidates
+from pglof.database.catalog import open_source
 from pglof.database.connection import Connection
 from pglof.database.detection import as_latitude_longitude
 from pglof.database.keys import key_texts
@@ -49,8 +49,7 @@ def _source_of_rows(db: Connection, arguments: dict[str, Any]) -> Source:
     if not candidates and not baseline:
         return open_source(db, source, options)
     trusted, new = (baseline, source) if baseline else (source, candidates)
-    own = tracked_view(db, source) if baseline and not tracked_view(db, baseline) else None
-    inherited = replace(options.over(own.options) if own else options, id_column=None)
+    inherited = baseline_options(db, trusted, new, options)
     return open_candidates(db, new, open_source(db, trusted, inherited), options)
 
 

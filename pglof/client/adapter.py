@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -20,30 +21,53 @@ from pglof.engine.resources import Resources, using
 Tell = Callable[[str, str, "str | None"], None]
 
 
-class _Int8Array:
-    """The binary form of an array, made by NumPy rather than element by element."""
+class _Array:
+    """An array in binary. psycopg would convert each number, and send bytes as hexadecimal."""
 
-    element, array, dtype = 20, 1016, ">i8"
+    element: int
+    oid: int
 
-    def __init__(self, values: Any) -> None:
-        items = np.empty(len(values), [("length", ">i4"), ("value", self.dtype)])
-        items["length"], items["value"] = 8, values
-        self.data = b"".join([struct.pack(">5i", 1, 0, self.element, len(values), 1), items.data])
+    def __init__(self, count: int, items: Iterable[Any]) -> None:
+        self.data = b"".join([struct.pack(">5i", 1, 0, self.element, count, 1), *items])
 
 
-class _Float8Array(_Int8Array):
-    element, array, dtype = 701, 1022, ">f8"
+class _Int8Array(_Array):
+    element, oid = 20, 1016
+
+
+class _Float8Array(_Array):
+    element, oid = 701, 1022
+
+
+class _ByteaArray(_Array):
+    element, oid = 17, 1001
 
 
 class _ArrayDumper(Dumper):
     format = Format.BINARY
 
-    def __init__(self, cls: type[_Int8Array], context: Any = None) -> None:
+    def __init__(self, cls: type[_Array], context: Any = None) -> None:
         super().__init__(cls, context)
-        self.oid = cls.array
+        self.oid = cls.oid
 
-    def dump(self, obj: _Int8Array) -> bytes:
+    def dump(self, obj: _Array) -> bytes:
         return obj.data
+
+
+def _layout(dtype: str) -> list[tuple[str, str]]:
+    return [("length", ">i4"), ("value", ">" + dtype)]
+
+
+def _sendable(value: Any) -> Any:
+    if isinstance(value, np.ndarray):
+        floats = value.dtype.kind == "f"
+        items = np.empty(len(value), _layout("f8" if floats else "i8"))
+        items["length"], items["value"] = 8, value
+        return (_Float8Array if floats else _Int8Array)(len(value), [items.data])
+    if isinstance(value, list) and value and isinstance(value[0], bytes):
+        sized = ((struct.pack(">i", len(item)), item) for item in value)
+        return _ByteaArray(len(value), chain.from_iterable(sized))
+    return value
 
 
 class Remote:
@@ -51,16 +75,11 @@ class Remote:
 
     def __init__(self, connection: psycopg.Connection[Any], tell: Tell) -> None:
         self._connection, self._tell = connection, tell
-        for kind in (_Int8Array, _Float8Array):
+        for kind in _Array.__subclasses__():
             connection.adapters.register_dumper(kind, _ArrayDumper)
 
     def rows(self, statement: str, *parameters: Any) -> Sequence[dict[str, Any]]:
-        values = [
-            (_Float8Array if value.dtype.kind == "f" else _Int8Array)(value)
-            if isinstance(value, np.ndarray)
-            else value
-            for value in parameters
-        ]
+        values = list(map(_sendable, parameters))
         # Several statements can go at once only as text.
         binary = bool(values) or statement.lstrip().startswith("SELECT")
         with psycopg.RawCursor(self._connection, row_factory=dict_row) as cursor:
@@ -71,9 +90,8 @@ class Remote:
         return f"array_send({array})"
 
     def unpacked(self, value: bytes, dtype: str) -> Any:
-        layout = [("length", ">i4"), ("value", ">" + dtype)]
         offset = 12 + 8 * struct.unpack_from(">i", value)[0]
-        return np.frombuffer(value, layout, offset=offset)["value"].astype(dtype)
+        return np.frombuffer(value, _layout(dtype), offset=offset)["value"].astype(dtype)
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:

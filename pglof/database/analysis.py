@@ -8,7 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from pglof.database.baselines import Baseline, open_baseline, open_candidates, refuse_other_length
+from pglof.database.baselines import (
+    Baseline,
+    baseline_options,
+    open_baseline,
+    open_candidates,
+    refuse_other_length,
+)
 from pglof.database.catalog import open_source
 from pglof.database.connection import Connection
 from pglof.database.results import Batch, scored_rows
@@ -68,7 +74,7 @@ def predict(
 def predict_all(
     db: Connection, options: Options, source: int | None, candidates: int | None
 ) -> Iterator[Batch]:
-    baseline = open_baseline(db, source, replace(options, id_column=None))
+    baseline = open_baseline(db, source, baseline_options(db, source, candidates, options))
     new = open_candidates(db, candidates, baseline.source, options)
     rows = new.read_keyed()
     diagnosis.refuse_swapped(rows.coordinates, new.settings, new.label)

@@ -69,6 +69,15 @@ def _stores(tracked: Source, asked: Source) -> bool:
     )
 
 
+def baseline_options(
+    db: Connection, baseline: int | None, new: int | None, options: Options
+) -> Options:
+    """id_column is the new rows'. If only they are a tracked view, its options hold for both."""
+    own = tracked_view(db, new)
+    inherited = options.over(own.options) if own and not tracked_view(db, baseline) else options
+    return replace(inherited, id_column=None)
+
+
 def open_candidates(db: Connection, oid: int | None, like: Source, options: Options) -> Source:
     """A relation of new rows. Its columns have the baseline's names, or else are found anew."""
     tracked = tracked_view(db, oid)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 import numpy as np
 
 from pglof.database.analysis import Answer, predict_rows
-from pglof.database.baselines import open_baseline, open_candidates
-from pglof.database.catalog import open_source, tracked_view
+from pglof.database.baselines import baseline_options, open_baseline, open_candidates
+from pglof.database.catalog import open_source
 from pglof.database.connection import Connection
 from pglof.database.fields import Values
 from pglof.database.keys import key_texts
@@ -83,9 +82,8 @@ def _failures(
         scores = diagnosis.row_scores(model)
         failures = checks.check(model, rows.coordinates, rows.groups, scores, None, ignored)
     else:
-        own = tracked_view(db, source)
-        inherited = options.over(own.options) if own and not tracked_view(db, baseline) else options
-        trusted = open_baseline(db, baseline, replace(inherited, id_column=None), strict=True)
+        inherited = baseline_options(db, baseline, source, options)
+        trusted = open_baseline(db, baseline, inherited, strict=True)
         opened = open_candidates(db, source, trusted.source, options)
         rows = opened.read_keyed()
         scores, known, reference, groups = predict_rows(trusted, rows, opened.label)

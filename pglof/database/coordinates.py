@@ -61,7 +61,7 @@ class Coordinates:
         if self.fields[0].width > 1:
             values = received[self.fields[0]].reshape(-1, self.dimensions)
             self._refuse_misfits(values[:, 0])
-            return as_printed(values) if single else np.array(values)
+            return as_printed(values) if single else values
         result = np.empty((len(received[self.fields[0]]), self.dimensions))
         for axis, field in enumerate(self.fields):
             resources().check()

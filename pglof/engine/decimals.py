@@ -13,8 +13,11 @@ _POWERS = np.array([float(10**n) for n in range(23)])
 
 
 def as_printed(widened: Floats) -> Floats:
-    """`widened` holds float32 values. Each becomes the shortest decimal that reads back as it."""
-    values = np.array(widened, np.float64, order="C")
+    """`widened` holds float32 values. Each becomes the shortest decimal that reads back as it.
+
+    An array that is float64 already is changed in place.
+    """
+    values = np.asarray(widened, np.float64, order="C")
     flat = values.reshape(-1)
     hard = np.zeros(len(flat), np.bool_)
     in_parallel(lambda lo, hi: _shorten(flat, hard, lo, hi), len(flat))

@@ -50,7 +50,6 @@ def plant(points: Floats, members: Index, groups: Index, group_count: int) -> Fo
         splits=np.empty(firsts[-1]),
         boxes=np.empty((firsts[-1], 2 * dimensions)),
     )
-    forest.columns[:, count:] = 0
     forest.nodes[forest.roots, LO], forest.nodes[forest.roots, HI] = bounds[:-1], bounds[1:]
     rows = members[by_group]
     task = max(_TASK * 3 // max(dimensions, 3), 256)
@@ -67,6 +66,7 @@ def plant(points: Floats, members: Index, groups: Index, group_count: int) -> Fo
     tops = np.concatenate(small)
     grain = max(1, len(tops) * task // (count + 1))
     in_parallel(lambda lo, hi: _finish(points, rows, forest, tops[lo:hi]), len(tops), grain)
+    forest.columns[:, count:] = 0
     for level in reversed(split):
         _join_boxes(forest, level)
     return forest

@@ -109,7 +109,7 @@ def test_a_real_is_read_as_postgresql_prints_it(db):
     usual = np.float32(rng.normal(size=60_000) * 10.0 ** rng.integers(-14, 11, 60_000))
     values = np.concatenate([bits, usual, np.float32(2.0 ** np.arange(-60, 60))]).astype(float)
     printed = db.execute("SELECT %b::float8[]::real[]::text[]::float8[]", [values.tolist()])
-    np.testing.assert_array_equal(as_printed(values), printed.fetchone()[0])
+    np.testing.assert_array_equal(as_printed(values.copy()), printed.fetchone()[0])
 
 
 @pytest.mark.parametrize(
