@@ -40,7 +40,8 @@ def tracks(count: int, seed: int = 1) -> Floats:
     heading = np.cumsum(rng.normal(size=(count // 1000 + 1, 1000)) * 0.1, axis=1)
     steps = np.stack([np.sin(heading), np.cos(heading)], axis=2) * 1e-4
     starts = rng.normal([52.5, 13.4], 0.2, (len(steps), 1, 2))
-    return np.round(starts + np.cumsum(steps, axis=1), 6).reshape(-1, 2)[:count]
+    fixes: Floats = np.round(starts + np.cumsum(steps, axis=1), 6)
+    return fixes.reshape(-1, 2)[:count]
 
 
 def streets(count: int, seed: int = 2) -> Floats:
@@ -51,7 +52,8 @@ def streets(count: int, seed: int = 2) -> Floats:
     )
     turned = rng.random(count) < 0.5
     points[turned] = points[turned, ::-1]
-    return np.round(points * 1e-4 + [40.0, -74.0], 4)
+    addresses: Floats = np.round(points * 1e-4 + [40.0, -74.0], 4)
+    return addresses
 
 
 def zipf(count: int, kinds: int, seed: int = 3) -> NDArray[np.int64]:

@@ -10,7 +10,6 @@ import pglof
 from bench import data, peers
 from bench.harness import Bench, best, costs, faster
 from bench.scoring import scores
-from pglof.engine.kernels import Floats
 
 _SHAPES = {"GPS tracks": data.tracks, "Street grid": data.streets, "Zipf piles": data.piles}
 _COLUMNS = {
@@ -28,7 +27,7 @@ def _peer(bench: Bench, k: int = 10) -> None:
     peers.scipy_lof(bench.fetch("sites")[1], k)
 
 
-def _scikit(points: Floats) -> float:
+def _scikit(points: np.ndarray) -> float:
     algorithms = ("brute", "kd_tree") if points.shape[1] < 16 else ("brute",)
     return min(best(partial(peers.scikit, points, 10, name), 1) for name in algorithms)
 

@@ -43,7 +43,7 @@ def connected(address: str) -> Iterator[distributed.Client]:
     with ExitStack() as stack:
         if address == "local":
             local = distributed.LocalCluster(
-                n_workers=max(2, cores()), threads_per_worker=1, dashboard_address=None
+                n_workers=max(2, cores()), threads_per_worker=1, dashboard_address="127.0.0.1:0"
             )
             address = stack.enter_context(local).scheduler_address
         dask = stack.enter_context(distributed.Client(address, set_as_default=False))

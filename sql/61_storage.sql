@@ -41,7 +41,8 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     storage oid := to_regnamespace('pglof_' || t.id);
     -- What a view or a foreign table shows can depend on who asks, so its owner grants its scores.
-    is_table boolean := (SELECT relkind IN ('r', 'p', 'm') FROM pg_class WHERE oid = t.source);
+    is_table boolean := (SELECT bool_and(relkind IN ('r', 'p', 'm'))
+                         FROM pglof.family(t.source) AS member JOIN pg_class ON oid = member);
     view record;
 BEGIN
     PERFORM pglof.revoke_all('SCHEMA ' || nspname, nspacl, nspowner)

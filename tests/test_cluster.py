@@ -25,7 +25,10 @@ SELECT (SELECT count(*) FROM pg_class WHERE relpersistence = 'u'),
 def dask(kernels):
     with (
         distributed.LocalCluster(
-            n_workers=2, threads_per_worker=1, dashboard_address=None, silence_logs=logging.WARNING
+            n_workers=2,
+            threads_per_worker=1,
+            dashboard_address="127.0.0.1:0",
+            silence_logs=logging.WARNING,
         ) as local,
         distributed.Client(local, set_as_default=False) as connected,
     ):

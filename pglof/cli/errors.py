@@ -1,5 +1,6 @@
 """Show a failure as ERROR and HINT lines, and exit with 2: 1 is kept for a check that ran."""
 
+import logging
 import os
 import signal
 import sys
@@ -47,6 +48,8 @@ class ReportingGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # psycopg cancels the server's query on KeyboardInterrupt, so SIGTERM raises that too.
         before = signal.signal(signal.SIGTERM, signal.default_int_handler)
+        # An interrupt can leave psycopg a rollback that fails, which closing makes up for.
+        logging.getLogger("psycopg").setLevel(logging.ERROR)
         try:
             return super().invoke(ctx)
         except (click.UsageError, click.exceptions.Exit):

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from pglof.database.connection import Connection
 from pglof.database.relations import FLOATS, INTEGERS, TEXTS, Column
+from pglof.engine.resources import resources
 
 Values = NDArray[Any]
 
@@ -85,6 +86,7 @@ def received(db: Connection, fields: Sequence[Field], row: dict[str, Any]) -> di
     """The columns in the row that `aggregates` gave, which is emptied to free its memory."""
     columns = {}
     for at, field in enumerate(fields):
+        resources().check()
         value = row.pop(f"f{at}")
         if value is None:
             columns[field] = np.empty(0, field.dtype)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine.kernels import Floats, Index, Ints, Mask, kernel
-from pglof.engine.resources import in_parallel
+from pglof.engine.resources import in_parallel, resources
 from pglof.engine.simd import prefetch
 
 
@@ -31,8 +31,9 @@ def find_locations(points: Floats, groups: Index, usable: Mask | None = None) ->
     codes = digests(points, groups)
     table = np.zeros(1 << (count + count // 2).bit_length(), np.int64)
     total = 0
-    for lo in range(0, count, 1 << 22):
-        hi = min(lo + (1 << 22), count)
+    for lo in range(0, count, 1 << 18):
+        resources().check()
+        hi = min(lo + (1 << 18), count)
         total = _number(points, groups, codes, table, *found, total, lo, hi)
     return Locations(found.of_row, found.first_row[:total], found.copies[:total])
 

@@ -20,6 +20,8 @@ from pglof.engine.tree_search import find_leaves, search_tree
 
 Search = Callable[..., int]
 _TIES = "keeping every tied neighbour"
+# A piece of work that meets more ties than this stops and is cut smaller, so that it stays brief.
+_MOST_TIES = 1 << 17
 
 
 def nearest(
@@ -41,23 +43,31 @@ def nearest(
         search, grain = _choose(forest, queries, groups, norms, k, grain)
     tied: dict[tuple[int, int], tuple[Index, Floats]] = {}
     tied_bytes = [0]
+    pieces = _cut(0, count, grain)
+    again: list[tuple[int, int]] = []
 
-    def work(lo: int, hi: int) -> None:
-        overflow = _overflow(8 * (hi - lo))
+    def work(piece: int, _: int) -> None:
+        lo, hi = pieces[piece]
+        overflow = _overflow(min(_MOST_TIES, (hi - lo) * len(forest.points)))
         search(forest, queries, groups, norms, k, lists, overflow, lo, hi)
-        if (need := int(overflow.used[0])) > len(overflow.query):
-            budget.require(tied_bytes[0] + 40 * need * budget.threads, _TIES, at_least=True)
+        need = int(overflow.used[0])
+        budget.require(tied_bytes[0] + 40 * need * budget.threads, _TIES, at_least=True)
+        if need > len(overflow.query):
+            if hi - lo > 1:
+                again.extend(_cut(lo, hi, -(-(hi - lo) // 8)))
+                return
             overflow = _overflow(need)
             search(forest, queries, groups, norms, k, lists, overflow, lo, hi)
         longer = settle(forest.points, queries, sizes, k, spherical, lists, overflow, lo, hi)
         if len(longer[0]):
             tied[lo, hi] = longer
             tied_bytes[0] += 24 * len(longer[0])
-            budget.require(tied_bytes[0], _TIES, at_least=True)
 
     try:
         with _blas().limit(limits=1) if search is search_products else nullcontext():
-            in_parallel(work, count, grain)
+            while pieces:
+                in_parallel(work, len(pieces), 1)
+                pieces, again = again, []
     except MemoryLimitError as error:
         error.hint = "Very many rows lie at equal distances. Add a column that tells them apart."
         raise
@@ -76,6 +86,10 @@ def nearest_unsorted(
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
     return found._replace(start=found.start[back], length=found.length[back], own=found.own[back])
+
+
+def _cut(lo: int, hi: int, size: int) -> list[tuple[int, int]]:
+    return [(start, min(start + size, hi)) for start in range(lo, hi, size)]
 
 
 def _blank(count: int, k: int) -> Lists:

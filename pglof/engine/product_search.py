@@ -71,7 +71,7 @@ def _search_block(
     while depth:
         node, depth = _next_block(forest, waiting, depth, centre, low, high, shortlists[2])
         lo, hi = forest.nodes[node, LO], forest.nodes[node, HI]
-        if node < 0 or lo == hi:
+        if node < 0 or lo == hi or (count > 1 and overflow.used[0] > len(overflow.query)):
             break
         # Scaled by a power of two into [-1, 1], where float32 can hold the squares.
         wanted = _unit(forest.boxes[node], centre, low, high)

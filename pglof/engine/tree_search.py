@@ -79,6 +79,8 @@ def _walk(
                 break
         lists.own[query] = own
         record(best, best_ids, k, limit, query, lists, overflow)
+        if overflow.used[0] > len(overflow.query):
+            break
     return reads
 
 

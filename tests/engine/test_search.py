@@ -79,6 +79,16 @@ def test_a_pole_ties_with_a_whole_parallel():
     assert len(explained.neighbors) == 20_000
 
 
+@pytest.mark.parametrize("search", [search_tree, search_products])
+def test_pieces_that_meet_too_many_ties_are_redone_whole(search, monkeypatch):
+    forest = grown(np.vstack([np.eye(40), np.random.default_rng(0).random((300, 40)) + 5]))
+    expected = lists(forest, 3, search)
+    monkeypatch.setattr(neighbors, "_MOST_TIES", 20)
+    for one, other in zip(lists(forest, 3, search), expected, strict=True):
+        np.testing.assert_array_equal(one, other)
+    assert expected[0].max() == 39
+
+
 def test_thread_count_changes_no_bit_and_no_thread_stays():
     points, before = (
         np.round(np.random.default_rng(0).normal(size=(90_000, 3)), 2),
