@@ -34,7 +34,7 @@ soak: $(READY)
 	$(BIN)/pytest -m soak
 
 bench: $(READY)
-	$(BIN)/python -m bench
+	$(BIN)/python -m bench $(BENCH)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -6,8 +6,8 @@ import warnings
 
 from bench.harness import started
 
-USUAL = ("scoring", "tracking", "analysis", "interfaces")
-LONG = ("shapes", "large", "cluster")
+USUAL = ("scoring", "tracking", "analysis")
+LONG = ("interfaces", "shapes", "large", "cluster")
 
 if __name__ == "__main__":
     names = sys.argv[1:] or USUAL

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
+
+from playwright.sync_api import sync_playwright
 
 from bench import data
 from bench.harness import Bench, best, costs, figure, timed
@@ -26,6 +30,16 @@ def _calls(dsn: str) -> dict[str, float]:
     return {"scoring": scoring, "tracking": tracking}
 
 
+def _opening(report: Path) -> float:
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
+        started = time.perf_counter()
+        page.goto(report.as_uri())
+        page.wait_for_selector("canvas")
+        page.screenshot()
+        return time.perf_counter() - started
+
+
 def run(bench: Bench) -> None:
     figure("`pglof --help`", _command("--help"))
     with tempfile.TemporaryDirectory() as directory:
@@ -41,6 +55,7 @@ def run(bench: Bench) -> None:
         figure(
             "`pglof report`, tracked 1M", f"{seconds:.2f} s, {report.stat().st_size / 1e6:.1f} MB"
         )
+        figure("Opening it in Chromium", _opening(report))
     bench.sql("DROP TABLE sites CASCADE")
 
     bench.sql("CREATE DATABASE managed")

@@ -71,8 +71,8 @@ def test_one_warning_counts_unscored_rows_by_cause():
     with pytest.warns(LofWarning) as caught:
         pglof.lof(points, 3, partition_by=[1] * 203 + [2])
     assert [str(warning.message) for warning in caught] == [
-        "4 of 204 rows in the array cannot be scored: 1 with missing coordinates, 2 out of range, "
-        "1 in a group with too few locations"
+        "4 of 204 rows in the array cannot be scored: 1 with missing or non-numeric coordinates, "
+        "2 out of range, 1 in a group with too few locations"
     ]
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -13,6 +12,7 @@ import numpy as np
 from pglof.database import detection
 from pglof.database.connection import Connection
 from pglof.database.fields import NULL_FLOAT, NULL_INT, Field, Values, verbatim
+from pglof.database.numerals import parse_numbers
 from pglof.database.relations import Column, Relation, folded
 from pglof.engine.decimals import as_printed
 from pglof.engine.kernels import Floats
@@ -67,7 +67,7 @@ class Coordinates:
             resources().check()
             values = received[field]
             if field.dtype == "O":
-                result[:, axis] = _parsed(values)
+                result[:, axis] = parse_numbers(values, self.columns[axis].name, self.metric)
                 continue
             single = self.columns[axis % len(self.columns)].base in ("float4", *detection.VECTORS)
             result[:, axis] = as_printed(values) if single else values
@@ -187,28 +187,3 @@ def _in_degrees(db: Connection, column: Column, srid: int) -> bool:
             srid,
         )
     )
-
-
-def _parsed(texts: Values) -> Floats:
-    """Numbers as a CSV import leaves them: padded, empty, or with a decimal comma."""
-    result = np.empty(len(texts))
-    for lo in range(0, len(texts), 1 << 16):
-        resources().check()
-        piece = texts[lo : lo + (1 << 16)]
-        try:
-            # Python alone would read 1_000 as a number.
-            if "_" in "".join(piece):
-                raise ValueError
-            result[lo : lo + len(piece)] = piece
-        except (TypeError, ValueError):
-            result[lo : lo + len(piece)] = [_number(text) for text in piece.tolist()]
-    return result
-
-
-def _number(text: str | None) -> float:
-    if not text or "_" in text:
-        return math.nan
-    try:
-        return float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-").strip("\ufeff\u200b"))
-    except ValueError:
-        return math.nan

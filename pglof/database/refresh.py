@@ -18,8 +18,7 @@ from pglof.database.relations import describe
 from pglof.database.source import Source
 from pglof.database.store import Store
 from pglof.engine.model import STAGES
-from pglof.engine.packing import DamagedError
-from pglof.engine.resources import MemoryLimitError, released
+from pglof.engine.resources import released
 from pglof.engine.tile_search import TooWideError
 from pglof.errors import NO_OBJECT, NO_PRIVILEGE, WRONG_STATE, LofError
 
@@ -157,7 +156,8 @@ def _try_changes(db: Connection, tracked: Tracked, source: Source) -> Outcome | 
     try:
         with released(), db.savepoint():
             return apply_changes(store)
-    except (TooWideError, MemoryLimitError, DamagedError):
+    except (TooWideError, LofError):
+        # Past the memory limit, damaged tiles, or rows that make sense only beside the others.
         return None
     except DatabaseError as error:
         # A logged key that no longer reads as its type, as when an enum's label was renamed; or

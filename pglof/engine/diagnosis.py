@@ -111,7 +111,7 @@ def report_small_groups(model: Model, listener: Listener) -> None:
 
 def _causes(cause: np.ndarray, few: int) -> str:
     counts = {
-        "with missing coordinates": np.count_nonzero(cause == MISSING),
+        "with missing or non-numeric coordinates": np.count_nonzero(cause == MISSING),
         "out of range": np.count_nonzero(cause == OUT_OF_RANGE),
         "in a group with too few locations": few,
     }

@@ -57,7 +57,7 @@ def test_the_most_outlying_come_first_and_the_unscored_last(client):
         assert found.columns["id"] == [1, 5, 3, 4, 6, 2][:top]
     assert client.messages[0][:2] == (
         "WARNING",
-        '1 of 6 rows in "sites" cannot be scored: 1 with missing coordinates',
+        '1 of 6 rows in "sites" cannot be scored: 1 with missing or non-numeric coordinates',
     )
 
 

@@ -183,7 +183,7 @@ BAD_CALLS = [
     ("lat, lon", {"k": 60}, "22023", r"k = 60 needs at least 61 distinct locations.*Pass a k of"),
     ("lat + 70 AS lat, lon", {}, "22000", "swapped"),
     ("lat * 1e5 AS lat, lon * 1e5 AS lon", {}, "22000", "metric => 'euclidean'"),
-    ("'n/a' AS lat, lon", {}, "22000", "60 with missing coordinates"),
+    ("'n/a' AS lat, lon", {}, "22000", "60 with missing or non-numeric coordinates"),
     ("array_fill(lat, ARRAY[2 + id % 2]) AS v", {}, "22000", "not all flat"),
     ("array_fill(lat, ARRAY[2001]) AS v", {}, "54000", "limit of 2,000"),
     (
@@ -235,3 +235,16 @@ def test_a_long_key_far_down_the_table_comes_back_whole(client):
     load(client.connection, "t", np.random.default_rng(0).random((400, 2)))
     client.sql("ALTER TABLE t ALTER id TYPE text; INSERT INTO t VALUES (repeat('é', 999), 50, 50)")
     assert client.call("scores", source="t", top=1).columns["key"] == ["é" * 999]
+
+
+def test_a_comma_that_could_mark_thousands_is_not_guessed(client):
+    client.sql("CREATE TABLE t (id serial PRIMARY KEY, x text, y int DEFAULT 0)")
+    client.sql("INSERT INTO t (x) VALUES ('0'), ('1,000'), ('3,000'), (E'\\uff17\\uff0e0')")
+    with pytest.raises(LofError, match='"1,000" in column "x" could mark thousands or decimals'):
+        client.call("scores", source="t", k=2)
+    client.sql("UPDATE t SET x = '0,000' WHERE id = 1")
+    assert by_id(client.call("scores", source="t", k=2)).k_distance == [3, 2, 3, 6]
+    client.call("track", source="t", k=2)
+    client.sql("UPDATE t SET x = '9,000' WHERE id = 4")
+    client.call("refresh", source="t")
+    assert client.sql("SELECT k_distance FROM t_lof WHERE id = 4").fetchall() == [(8,)]
