@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import shlex
+import sysconfig
 import time
 from importlib.util import find_spec
 from pathlib import Path
@@ -47,7 +48,9 @@ def demo(data_dir: Path | None, output: Path) -> None:
     where = ["--data-dir", str(data_dir)] if data_dir else []
     _heading("The server is still running. To connect, and to stop it:")
     click.echo(f"  {shlex.join([str(Server(data_dir).bin_dir / 'psql'), dsn])}")
-    click.echo(f"  {shlex.join(['pglof', 'server', 'stop', *where])}")
+    # In full, for `make demo` runs it from a virtualenv that is not on the PATH.
+    program = str(Path(sysconfig.get_path("scripts"), "pglof"))
+    click.echo(f"  {shlex.join([program, 'server', 'stop', *where])}")
 
 
 def tour(client: Client, report: Path) -> None:

@@ -131,6 +131,13 @@ class Stored:
             raise LofError(
                 f"{tracked.view} has never been built", "Run lof_refresh() first.", WRONG_STATE
             )
+        if tracked.dimensions != source.coordinates.dimensions:
+            raise LofError(
+                f"{tracked.view} holds points of {tracked.dimensions} coordinates, "
+                f"and {source.label} no longer does",
+                "Run lof_refresh() first.",
+                WRONG_STATE,
+            )
         health = db.rows(
             "SELECT h.* FROM pglof.visible AS t, pglof.health(t) AS h WHERE t.id = $1::bigint",
             tracked.id,

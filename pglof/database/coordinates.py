@@ -85,7 +85,12 @@ class Coordinates:
             vector = f"{column.sql}::{column.base_type}"
             length, fits = f"{column.base_schema}.vector_dims({vector})", ""
             value = f"{vector}::float4[]::float8[]"
-        width = _first(self.db, self.relation, length, f"{length} > 0") or 2
+        declared = None if column.is_array else re.search(r"\((\d+)\)$", column.type)
+        width = (
+            int(declared[1])
+            if declared
+            else _first(self.db, self.relation, length, f"{length} > 0") or 2
+        )
         _refuse_dimensions(width, self.metric)
         choice = (
             f"CASE WHEN {length} = {width}{fits} THEN {value} ELSE array_fill(CASE WHEN "

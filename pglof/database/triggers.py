@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pglof.database.catalog import Tracked
 from pglof.database.connection import PINNED, Connection, literal, quoted
-from pglof.database.relations import INTEGERS, TEXTS
+from pglof.database.relations import FLOATS, INTEGERS, TEXTS
 from pglof.database.source import Source
 
 # A statement that changes more keys than this is logged as a need to rebuild.
@@ -27,13 +27,18 @@ def write_function(db: Connection, tracked: Tracked, source: Source) -> None:
     facts = db.rows(_FACTS, function, source.relation.oid, names)[0]
     keys = [quoted(column.name) for column in source.key.columns]
     watched = [quoted(name) for name in names]
+    numbers = [quoted(c.name) for c in source.stored_columns if c.scalar in (*INTEGERS, *FLOATS)]
 
-    def image(row: str, side: int) -> str:
+    def image(row: str, side: int) -> list[str]:
+        """Values that differ just when a tracked column does."""
         if facts["has_virtual"]:
             # A trigger is not shown a virtual column, so any UPDATE may have changed it.
-            return str(side)
-        # Bytes compare for every type, even one such as point that has no equality.
-        return f"record_send(ROW({', '.join(f'{row}.{name}' for name in watched)}))"
+            return [str(side)]
+        # Bytes compare for every type, even one such as point that has no equality. But numbers
+        # compare sooner as they are.
+        plain = [f"{row}.{name}" for name in numbers]
+        rest = ", ".join(f"{row}.{name}" for name in watched if name not in numbers)
+        return [*plain, f"record_send(ROW({rest}))"] if rest else plain
 
     def of_rows(*rows: str) -> str:
         arrays = (f"ARRAY[{', '.join(f'{row}.{key}' for row in rows)}]::text" for key in keys)
@@ -48,12 +53,14 @@ def write_function(db: Connection, tracked: Tracked, source: Source) -> None:
 
     named = ", ".join(f"t.{key} AS k{at}" for at, key in enumerate(keys))
     places = ", ".join(f"b.k{at}" for at in range(len(keys)))
+    old, new = (", ".join(image("t", side)) for side in (0, 1))
+    labels = [f"k{at}" for at in range(len(keys))] + [f"v{at}" for at in range(len(image("t", 0)))]
     differing = (
-        f"SELECT {places}, sum(b.side) AS side FROM ("
-        f"SELECT {named}, {image('t', 0)} AS image, 0 AS side FROM old_rows AS t UNION ALL "
-        f"SELECT {named}, {image('t', 1)}, 1 FROM new_rows AS t) AS b "
-        f"GROUP BY b.image, {places} HAVING count(*) <> 2 * sum(b.side)"
+        f"SELECT {places}, sum(b.side) AS side FROM (SELECT {named}, {old}, 0 FROM old_rows AS t "
+        f"UNION ALL SELECT {named}, {new}, 1 FROM new_rows AS t) AS b({', '.join(labels)}, side) "
+        f"GROUP BY {', '.join(f'b.{label}' for label in labels)} HAVING count(*) <> 2 * sum(b.side)"
     )
+    before, after = (", ".join(image(row, side)) for side, row in enumerate(("OLD", "NEW")))
     body = f"""
 DECLARE
     changed bigint := 1;
@@ -65,7 +72,7 @@ BEGIN
         IF TG_LEVEL = 'ROW' THEN
             IF TG_OP = 'INSERT' THEN {of_rows("NEW")};
             ELSIF TG_OP = 'DELETE' THEN {of_rows("OLD")};
-            ELSIF {image("OLD", 0)} = {image("NEW", 1)} THEN RETURN NULL;
+            ELSIF ROW({before}) IS NOT DISTINCT FROM ROW({after}) THEN RETURN NULL;
             ELSE {of_rows("OLD", "NEW")};
             END IF;
         ELSIF TG_OP = 'INSERT' THEN {of_query(f"SELECT {named} FROM new_rows AS t")};

@@ -62,6 +62,7 @@ def nearest(
         if len(longer[0]):
             tied[lo, hi] = longer
             tied_bytes[0] += 24 * len(longer[0])
+            budget.require(tied_bytes[0], _TIES, at_least=True)
 
     try:
         with _blas().limit(limits=1) if search is search_products else nullcontext():

@@ -104,3 +104,15 @@ def test_an_infinite_score_crosses_whole(db):
         "SELECT lof, lof_predict('sites', '{0,0.1}', 2, duplicates => 'keep') "
         "FROM lof_explain('sites', 5, 2, duplicates => 'keep')"
     ).fetchone() == (np.inf, np.inf)
+
+
+def test_stored_tiles_are_not_searched_with_points_of_a_new_length(client):
+    client.sql(
+        "CREATE TABLE t AS SELECT n AS id, ARRAY[n, n * n] AS v FROM generate_series(1, 9) n"
+    )
+    client.call("track", source="t", k=2)
+    client.sql("UPDATE t SET v = v || 0")
+    with pytest.raises(LofError, match="holds points of 2 coordinates"):
+        client.call("predict", source="t_lof", point=[1, 1, 0])
+    client.call("refresh", source="t")
+    assert client.call("predict", source="t_lof", point=[1, 1, 0]).columns["lof"][0] > 0

@@ -42,10 +42,11 @@ HUNGRY = {
         10,
     ),
     "a huge k": ("SELECT random() AS x, random() AS y FROM generate_series(1, 50000)", 1000),
+    # From so far away, all the other rows are equally near.
     "ties everywhere": (
-        "SELECT array_fill(0, ARRAY[n]) || 1 || array_fill(0, ARRAY[1299 - n]) AS v "
-        "FROM generate_series(0, 1299) AS n",
-        2,
+        "SELECT CASE WHEN n <= 40 THEN n * 1e18 ELSE random() END AS x, 0 AS y "
+        "FROM generate_series(1, 80000) AS n",
+        40,
     ),
 }
 
@@ -55,8 +56,9 @@ def test_the_backend_stays_within_the_limit_as_it_refuses(db, name):
     query, k = HUNGRY[name]
     db.execute(f"CREATE VIEW v AS {query}; SELECT pglof.warm(); SET pglof.max_memory = '100MB'")
     before = peak_megabytes(db)
-    with pytest.raises(psycopg.errors.OutOfMemory, match="limit is 100 MB"):
+    with pytest.raises(psycopg.errors.OutOfMemory, match="limit is 100 MB") as raised:
         db.execute(f"SELECT count(*) FROM lof_scores('v', {k})")
+    assert ("tied" in str(raised.value)) == ("ties" in name)
     assert peak_megabytes(db) - before < 110
 
 
