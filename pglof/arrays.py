@@ -14,8 +14,8 @@ from pglof.engine import diagnosis, explanation, reference, tuning
 from pglof.engine.decimals import as_printed
 from pglof.engine.kernels import Floats, Index, Mask
 from pglof.engine.model import Model, fit
-from pglof.errors import PAST_LIMIT, LofError, LofWarning
-from pglof.options import DEFAULT_K, MAX_DIMENSIONS, Options
+from pglof.errors import LofError, LofWarning
+from pglof.options import DEFAULT_K, Options, check_dimensions
 
 _NAME = "the array"
 
@@ -157,9 +157,7 @@ def _coordinates(points: ArrayLike, metric: str | None) -> Floats:
         raise LofError(f"points must have a row for each point, not the shape {values.shape}")
     if metric == "haversine" and values.shape[1] != 2:
         raise LofError(f"haversine takes (latitude, longitude), not {values.shape[1]} coordinates")
-    if values.shape[1] > MAX_DIMENSIONS:
-        message = f"{values.shape[1]:,} dimensions is past the limit of {MAX_DIMENSIONS:,}"
-        raise LofError(message, sqlstate=PAST_LIMIT)
+    check_dimensions(values.shape[1])
     return values
 
 

@@ -153,6 +153,12 @@ def check_k(name: str, k: int | None) -> None:
         )
 
 
+def check_dimensions(count: int) -> None:
+    if count > MAX_DIMENSIONS:
+        message = f"{count:,} dimensions is past the limit of {MAX_DIMENSIONS:,}"
+        raise LofError(message, sqlstate=PAST_LIMIT)
+
+
 def check_contamination(share: float | None) -> None:
     if share is not None and not 0 < share <= 0.5:
         raise LofError(

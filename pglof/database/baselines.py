@@ -9,14 +9,14 @@ import numpy as np
 
 from pglof.database import detection, groups
 from pglof.database.catalog import Tracked, tracked_view
-from pglof.database.connection import Connection, quoted
+from pglof.database.connection import Connection
 from pglof.database.fields import unnested
 from pglof.database.groups import Labels
 from pglof.database.keys import Key, key_texts
 from pglof.database.relations import describe
 from pglof.database.scoring import first_rows
 from pglof.database.source import Rows, Source
-from pglof.database.storage import key_match, stored_key
+from pglof.database.storage import key_match, stored_key, under_source_names
 from pglof.database.store import Store
 from pglof.engine import diagnosis
 from pglof.engine.kernels import Floats, Index, Ints
@@ -156,10 +156,7 @@ class Stored:
     def row(self, key: str | None) -> tuple[Floats, Labels]:
         source = self.source
         typed, parameters = source.key.typed(key)
-        renamed = ", ".join(
-            f"r.c{at} AS {quoted(column.name)}"
-            for at, column in enumerate(source.stored_columns, 1)
-        )
+        renamed = under_source_names(source)
         condition = key_match(self.db, source, stored_key(source, "r"), typed)
         origin = f"(SELECT {renamed} FROM {self.store.table('rows')} AS r WHERE {condition}) AS s"
         rows = source.read([], origin=origin, parameters=parameters)

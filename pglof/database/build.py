@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.database.fields import verbatim
 from pglof.database.store import NOWHERE, Store
 from pglof.engine import diagnosis
 from pglof.engine.cutting import TiledModel
@@ -33,7 +32,7 @@ def clear(store: Store) -> None:
 def build_in_memory(store: Store) -> Outcome:
     """Raises MemoryLimitError, before it writes anything, if the source does not fit."""
     source, started = store.source, time.perf_counter()
-    rows = source.read([verbatim(column) for column in source.stored_columns])
+    rows = source.read(source.stored_fields)
     resources().plan(40 * len(rows.groups), f"storing the stages of {source.label}")
     reading = time.perf_counter() - started
     model = fit(rows.coordinates, rows.groups, rows.group_count, source.settings)

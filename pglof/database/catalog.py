@@ -16,7 +16,7 @@ from pglof.options import Options
 FORMAT = 1
 
 _SELECT = """
-SELECT t.id, t.format, t.source::oid::bigint AS source, t.view::oid::bigint AS view_oid,
+SELECT t.id, t.format, t.source::oid::bigint AS source,
        t.view::text AS view, t.options::text AS options, t.reads, t.key_count, t.attnums,
        t.source_oid, t.watched, t.tile_size, t.generation, t.dimensions, t.fingerprint,
        pg_get_userbyid(t.owner)::text AS owner, pg_get_userbyid(t.owner) = current_user AS is_mine,
@@ -32,7 +32,6 @@ class Tracked:
     id: int
     format: int
     source: int
-    view_oid: int
     view: str
     options: Options
     reads: list[str]

@@ -7,7 +7,7 @@ import time
 import numpy as np
 
 from pglof.database.build import Outcome
-from pglof.database.fields import unnested, verbatim
+from pglof.database.fields import unnested
 from pglof.database.source import Rows
 from pglof.database.storage import key_match, stored_key
 from pglof.database.store import NOWHERE, Store
@@ -66,7 +66,7 @@ def _take(store: Store) -> tuple[Rows, Ints, Ints]:
     distinct = ", ".join(f"k{at}{source.key.columns[at].collate} AS k{at}" for at in places)
     logged = source.key.held_in([f"changed.k{at}" for at in places])
     rows = source.read(
-        [verbatim(column) for column in source.stored_columns],
+        source.stored_fields,
         head=f"""
             WITH taken AS (DELETE FROM {store.tracked.log} WHERE keys IS NOT NULL RETURNING keys),
             changed AS (SELECT DISTINCT {distinct} FROM taken, unnest({arrays}) AS u({names})),

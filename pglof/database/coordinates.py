@@ -17,8 +17,8 @@ from pglof.database.relations import Column, Relation, folded
 from pglof.engine.decimals import as_printed
 from pglof.engine.kernels import Floats
 from pglof.engine.resources import resources
-from pglof.errors import BAD_DATA, PAST_LIMIT, LofError
-from pglof.options import MAX_DIMENSIONS
+from pglof.errors import BAD_DATA, LofError
+from pglof.options import check_dimensions
 
 # What SQL sends in place of a value that does not fit with the others.
 _NOT_A_POINT, _OTHER_SRID, _RAGGED = (
@@ -57,11 +57,11 @@ class Coordinates:
 
     def matrix(self, received: Mapping[Field, Values]) -> Floats:
         """A row for each source row, with NaN for whatever is not a number."""
-        single = self.columns[0].base in ("float4", *detection.VECTORS)
+        single = [column.base in ("float4", *detection.VECTORS) for column in self.columns]
         if self.fields[0].width > 1:
             values = received[self.fields[0]].reshape(-1, self.dimensions)
             self._refuse_misfits(values[:, 0])
-            return as_printed(values) if single else values
+            return as_printed(values) if single[0] else values
         result = np.empty((len(received[self.fields[0]]), self.dimensions))
         for axis, field in enumerate(self.fields):
             resources().check()
@@ -69,8 +69,7 @@ class Coordinates:
             if field.dtype == "O":
                 result[:, axis] = parse_numbers(values, self.columns[axis].name, self.metric)
                 continue
-            single = self.columns[axis % len(self.columns)].base in ("float4", *detection.VECTORS)
-            result[:, axis] = as_printed(values) if single else values
+            result[:, axis] = as_printed(values) if single[axis % len(single)] else values
             if (len(values) and values.min() <= NULL_INT) or np.isnan(values.sum()):
                 self._refuse_misfits(values)
                 result[values == (NULL_INT if field.dtype == "i8" else NULL_FLOAT), axis] = np.nan
@@ -163,9 +162,7 @@ def _refuse_dimensions(count: int, metric: str) -> None:
             f"metric haversine needs 2 coordinates, but columns gives {count}",
             "Name a latitude and a longitude, or pass metric => 'euclidean'.",
         )
-    if count > MAX_DIMENSIONS:
-        message = f"{count:,} dimensions is past the limit of {MAX_DIMENSIONS:,}"
-        raise LofError(message, sqlstate=PAST_LIMIT)
+    check_dimensions(count)
 
 
 def _first(db: Connection, relation: Relation, value: str, where: str) -> int | None:

@@ -15,6 +15,9 @@ from pglof.engine.resources import resources
 
 Values = NDArray[Any]
 
+# The types whose own cast gives their text.
+CAST_TO_TEXT = (*TEXTS, *INTEGERS, "numeric", "uuid")
+
 # Aggregates of packed values hold no NULL, so each kind has a value that stands for it.
 NULL_INT = -9_223_372_036_854_775_783
 NULL_FLOAT = -1.2345678912345e308
@@ -45,7 +48,7 @@ class Field(NamedTuple):
 
 def as_text(column: Column) -> str:
     """By the type's output function, unless it is built in: a cast could be anyone's code."""
-    if column.scalar in (*TEXTS, *INTEGERS, "numeric", "uuid"):
+    if column.scalar in CAST_TO_TEXT:
         return f"{column.sql}::text"
     return f"CASE num_nulls({column.sql}) WHEN 0 THEN concat({column.sql}) END"
 

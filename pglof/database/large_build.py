@@ -15,7 +15,6 @@ import numpy as np
 
 from pglof.database import spill
 from pglof.database.build import Outcome, build_in_memory, clear
-from pglof.database.fields import verbatim
 from pglof.database.source import Source
 from pglof.database.store import NOWHERE, PAGE, Store
 from pglof.engine import tile_stages
@@ -136,8 +135,7 @@ def prepare(store: Store) -> None:
 def _capacity(store: Store) -> int:
     """How many locations, or rows, one task holds. Half of the memory is left for their borders."""
     source, settings = store.source, store.source.settings
-    wanted = [verbatim(column) for column in source.stored_columns]
-    each = source.row_bytes(wanted) + 70 * settings.ks[-1] + 24 * len(settings.ks)
+    each = source.row_bytes(source.stored_fields) + 70 * settings.ks[-1] + 24 * len(settings.ks)
     return max(64, min(_LARGEST_REGION, resources().max_memory // (2 * each)))
 
 
@@ -145,8 +143,9 @@ def _plan_regions(store: Store, workers: int) -> Regions:
     """Cut by a sample. Any cuts give the same scores, so this need not see the same snapshot."""
     source = store.source
     total = store.db.rows(f"SELECT count(*) FROM {source.relation.sql}")[0]["count"]
-    size = _capacity(store) if workers == 1 else min(_capacity(store), 1 + total // (2 * workers))
-    share = min(1.0, _SAMPLES_PER_REGION / size, _capacity(store) / max(total, 1))
+    capacity = _capacity(store)
+    size = capacity if workers == 1 else min(capacity, 1 + total // (2 * workers))
+    share = min(1.0, _SAMPLES_PER_REGION / size, capacity / max(total, 1))
     with released():
         rows = source.read([], tail="WHERE random() < $1::float8", parameters=[share])
     points, cause = embed(rows.coordinates, source.settings.spherical)
@@ -158,8 +157,8 @@ def _plan_regions(store: Store, workers: int) -> Regions:
 def _scatter(store: Store, source: Source, argument: tuple[str, Regions]) -> list[int]:
     """Send a piece of the source to its regions. Gives its rows, and how many are usable."""
     origin, regions = argument
-    wanted, counts = [verbatim(column) for column in source.stored_columns], [0, 0]
-    for rows in source.stream(wanted, max(1, _capacity(store) // 2), origin):
+    counts = [0, 0]
+    for rows in source.stream(source.stored_fields, max(1, _capacity(store) // 2), origin):
         points, cause = embed(rows.coordinates, source.settings.spherical)
         groups = store.group_ids(rows.labels, add=True).astype(np.int32)[rows.groups]
         good, bad = np.flatnonzero(cause == SCORABLE), np.flatnonzero(cause != SCORABLE)

@@ -63,10 +63,14 @@ class Source:
         columns = dict.fromkeys([*self.key.columns, *self.coordinates.columns, *self.partition])
         return sorted(columns, key=lambda column: not column.number)
 
-    def read_keyed(self, settings: Settings | None = None, ordered: bool = False) -> Rows:
+    @property
+    def stored_fields(self) -> list[Field]:
+        return [verbatim(column) for column in self.stored_columns]
+
+    def read_keyed(self, ordered: bool = False) -> Rows:
         """Every row, with its key as the only column; `ordered` sorts by that."""
         in_sql = ordered and not self.key.is_integer
-        rows = self.read([self.key.field], settings, tail=f"ORDER BY {self.key.order}" * in_sql)
+        rows = self.read([self.key.field], tail=f"ORDER BY {self.key.order}" * in_sql)
         if ordered and not in_sql:
             keys = rows.columns[0]
             order = np.lexsort((keys, keys == fields.NULL_INT))

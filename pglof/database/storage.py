@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from pglof.database.catalog import Tracked
-from pglof.database.connection import Connection
+from pglof.database.connection import Connection, quoted
+from pglof.database.fields import CAST_TO_TEXT
 from pglof.database.keys import Key
-from pglof.database.relations import INTEGERS, TEXTS
+from pglof.database.relations import INTEGERS
 from pglof.database.source import Source
 
 # Each table, and the columns of it that the planner may sample: they hold only addresses.
@@ -30,11 +31,17 @@ def stored_key(source: Source, alias: str) -> Key:
     return source.key.held_in([f"{alias}.c{stored.index(c) + 1}" for c in source.key.columns])
 
 
+def under_source_names(source: Source) -> str:
+    """A select list that gives stored rows, called `r`, the names of the source's columns."""
+    stored = enumerate(source.stored_columns, 1)
+    return ", ".join(f"r.c{at} AS {quoted(column.name)}" for at, column in stored)
+
+
 def key_text(key: Key) -> str:
     """The `key` column of the view of neighbours, in a form that an index can hold."""
     if len(key.columns) > 1:
         return f"pglof.key_text(ROW({key.order}))"
-    if key.columns[0].scalar in (*INTEGERS, *TEXTS, "numeric", "uuid"):
+    if key.columns[0].scalar in CAST_TO_TEXT:
         return key.text
     return f"pglof.key_text({key.order})"
 

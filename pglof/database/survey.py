@@ -7,12 +7,11 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from pglof.database.baselines import Baseline, Computed, Stored
-from pglof.database.connection import quoted
 from pglof.database.fields import unnested
 from pglof.database.groups import Labels
 from pglof.database.keys import key_texts
 from pglof.database.scoring import first_rows
-from pglof.database.storage import stored_key
+from pglof.database.storage import stored_key, under_source_names
 from pglof.engine import diagnosis
 from pglof.engine.kernels import Floats, Index, Ints
 from pglof.engine.scores import most_outlying_first
@@ -170,10 +169,7 @@ class _OfStored:
 
     def _pick(self, query: str, *parameters: Any) -> Picked:
         """Read a query of stored rows and their `lof`. Each scan of it keeps its order."""
-        renamed = ", ".join(
-            f"r.c{at} AS {quoted(column.name)}"
-            for at, column in enumerate(self._source.stored_columns, 1)
-        )
+        renamed = under_source_names(self._source)
         rows = self._source.read(
             [],
             head=f"WITH picked AS MATERIALIZED ({query})",
