@@ -9,7 +9,7 @@ from pglof.errors import LofError, LofWarning
 if TYPE_CHECKING:
     from pglof.arrays import Result, lof, tune
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["LofError", "LofWarning", "Result", "lof", "tune"]
 
 

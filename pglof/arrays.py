@@ -103,7 +103,7 @@ def lof(
     scores = diagnosis.row_scores(model)
     diagnosis.report_unscored(scores, _NAME, _Warnings())
     if labels is not None:
-        diagnosis.report_small_groups(model, _Warnings())
+        diagnosis.report_small_groups(diagnosis.Groups.of(model.layout), settings, _Warnings())
     return Result(*scores[:4], model, coordinates, labels)
 
 

@@ -19,7 +19,7 @@ from pglof.database import large_build, spill
 from pglof.database.build import Outcome, clear
 from pglof.database.catalog import Tracked
 from pglof.database.refresh import refresh
-from pglof.database.store import Store
+from pglof.database.store import NOWHERE, Store
 from pglof.engine.resources import cores, resources
 from pglof.errors import WRONG_STATE, LofError
 
@@ -31,6 +31,7 @@ def rebuild(
 ) -> Table:
     """lof_refresh(source, rebuild => true), by the cluster at `address`, or a "local" one."""
     oid = client.oid(source)
+    client.settle(oid)
     info = client.connection.info
     dsn = make_conninfo(info.dsn, password=info.password or None, client_encoding="utf8")
     with connected(address) as dask, client.transaction(writing=True) as db:
@@ -97,10 +98,11 @@ class ClusterRunner:
             if store.staging:
                 schema = store.tracked.schema
                 tables |= {
-                    store.table(name): f"LIKE {schema}.{name}" for name in ("rows", "scores")
+                    store.table(name): f"LIKE {schema}.{name} INCLUDING IDENTITY"
+                    for name in ("rows", "scores")
                 }
             for name, columns in tables.items():
-                spill.create_scratch(store.db, name, columns)
+                spill.create_scratch(store, name, columns)
 
     def run(self, task: large_build.Task, arguments: Sequence[Any]) -> list[Any]:
         self.progress(f"{large_build.STEPS[task]} ({len(arguments)} tasks)")
@@ -139,8 +141,11 @@ def _build(store: Store, dask: distributed.Client, dsn: str, progress: Progress)
     views show nothing, before the first build; after it, they wait in scratch tables.
     """
     db, tracked, budget = store.db, store.tracked, resources()
-    staging = "" if tracked.generation is None else f"_{store.generation}"
-    if not staging:
+    is_first = tracked.generation is None and not db.rows(
+        f"SELECT 1 FROM {store.table('scores')} WHERE location = {NOWHERE}"
+    )
+    staging = "" if is_first else f"_{store.generation}"
+    if is_first:
         clear(store)
     workers = dask.scheduler_info(n_workers=-1)["workers"].values()
     # Half of a thread's share, for Dask pauses a worker well before its limit.
@@ -156,6 +161,10 @@ def _build(store: Store, dask: distributed.Client, dsn: str, progress: Progress)
     progress("Indexing and committing")
     if staging:
         clear(store)
-        for name in ("rows", "scores"):
-            db.rows(f"INSERT INTO {store.table(name)} SELECT * FROM {staged.table(name)}")
+        columns = store.row_columns
+        db.rows(
+            f"INSERT INTO {store.table('rows')} ({columns}) "
+            f"SELECT {columns} FROM {staged.table('rows')};"
+            f"INSERT INTO {store.table('scores')} SELECT * FROM {staged.table('scores')}"
+        )
     return outcome

@@ -7,15 +7,15 @@ CREATE OR REPLACE FUNCTION pglof.scored_rows(call text, arguments jsonb)
 RETURNS TABLE (id bigint, lof float8, is_outlier boolean, k_distance float8, lrd float8, key text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT pglof.or_null(r.id), nullif(r.lof, 'NaN'), pglof.or_null(r.flag) = 1,
+    SELECT nullif(r.id, r.null_int), nullif(r.lof, 'NaN'), nullif(r.flag, r.null_int) = 1,
            nullif(r.k_distance, 'NaN'), nullif(r.lrd, 'NaN'),
-           coalesce(r.key, pglof.or_null(r.id)::text)
+           coalesce(r.key, nullif(r.id, r.null_int)::text)
     FROM (
         SELECT unnest(pglof.unpack((b).int1)) AS id, unnest(pglof.unpack((b).int2)) AS flag,
                unnest(pglof.unpack((b).float1)) AS lof,
                unnest(pglof.unpack((b).float2)) AS k_distance,
-               unnest(pglof.unpack((b).float3)) AS lrd, unnest((b).text1) AS key
-        FROM (SELECT pglof.checked(pglof.read(call, arguments)) AS b) AS batches
+               unnest(pglof.unpack((b).float3)) AS lrd, unnest((b).text1) AS key, (b).null_int
+        FROM (SELECT pglof.checked(pglof.read(call, pglof.as_bytes(arguments))) AS b) AS batches
     ) AS r;
 END;
 
@@ -55,18 +55,18 @@ RETURNS TABLE (
 )
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT pglof.or_null(r.id), pglof.or_null(r.neighbor_id), r.rank::integer, r.distance, r.reach,
-           r.copies, coalesce(r.key, pglof.or_null(r.id)::text),
-           coalesce(r.neighbor_key, pglof.or_null(r.neighbor_id)::text)
+    SELECT nullif(r.id, r.null_int), nullif(r.neighbor_id, r.null_int), r.rank::integer,
+           r.distance, r.reach, r.copies, coalesce(r.key, nullif(r.id, r.null_int)::text),
+           coalesce(r.neighbor_key, nullif(r.neighbor_id, r.null_int)::text)
     FROM (
         SELECT unnest(pglof.unpack((b).int1)) AS id, unnest(pglof.unpack((b).int2)) AS neighbor_id,
                unnest(pglof.unpack((b).int3)) AS rank, unnest(pglof.unpack((b).int4)) AS copies,
                unnest(pglof.unpack((b).float1)) AS distance,
                unnest(pglof.unpack((b).float2)) AS reach,
-               unnest((b).text1) AS key, unnest((b).text2) AS neighbor_key
+               unnest((b).text1) AS key, unnest((b).text2) AS neighbor_key, (b).null_int
         FROM (
-            SELECT pglof.checked(pglof.read('neighbors', jsonb_build_object(
-                'source', source::oid::bigint, 'k', k, @options_json@))) AS b
+            SELECT pglof.checked(pglof.read('neighbors', pglof.as_bytes(jsonb_build_object(
+                'source', source::oid::bigint, 'k', k, @options_json@)))) AS b
         ) AS batches
     ) AS r;
 END;

@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION pglof.answer(call text, arguments jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN (SELECT (pglof.checked(b)).result FROM pglof.read(call, arguments) AS b);
+    RETURN (SELECT (pglof.checked(b)).result FROM pglof.read(call, pglof.as_bytes(arguments)) AS b);
 END $$;
 
 DO $$

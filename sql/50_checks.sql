@@ -6,16 +6,16 @@ CREATE OR REPLACE FUNCTION @public@.lof_check(
 ) RETURNS TABLE (id bigint, problem text, lof float8, hint text, key text)
 LANGUAGE sql STABLE
 BEGIN ATOMIC
-    SELECT pglof.or_null(r.id), (@problems@)[r.problem + 1], nullif(r.lof, 'NaN'), r.hint,
-           coalesce(r.key, pglof.or_null(r.id)::text)
+    SELECT nullif(r.id, r.null_int), (@problems@)[r.problem + 1], nullif(r.lof, 'NaN'), r.hint,
+           coalesce(r.key, nullif(r.id, r.null_int)::text)
     FROM (
         SELECT unnest(pglof.unpack((b).int1)) AS id, unnest(pglof.unpack((b).int2)) AS problem,
                unnest(pglof.unpack((b).float1)) AS lof,
-               unnest((b).text1) AS hint, unnest((b).text2) AS key
+               unnest((b).text1) AS hint, unnest((b).text2) AS key, (b).null_int
         FROM (
-            SELECT pglof.checked(pglof.read('check', jsonb_build_object(
+            SELECT pglof.checked(pglof.read('check', pglof.as_bytes(jsonb_build_object(
                 'source', source::oid::bigint, 'k', k, @options_json@,
-                'baseline', baseline::oid::bigint, 'ignore', ignore))) AS b
+                'baseline', baseline::oid::bigint, 'ignore', ignore)))) AS b
         ) AS batches
     ) AS r;
 END;

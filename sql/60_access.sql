@@ -1,22 +1,27 @@
--- Who may see, read, refresh and manage a tracked view. Roles reach the catalog only through here.
-
-CREATE OR REPLACE FUNCTION pglof.owner_of(relation regclass) RETURNS oid
-LANGUAGE sql STABLE PARALLEL SAFE
-RETURN (SELECT c.relowner FROM pg_catalog.pg_class AS c WHERE c.oid = relation);
+-- Who may see, read and refresh a tracked view. Roles reach the catalog only through here.
+--
+-- No view here or elsewhere grants INSERT, UPDATE or DELETE whole: that would let any role lock
+-- every table beneath it.
 
 -- Stored stages bypass row-level security and outlive a REVOKE, so the source decides each time.
 -- After a rename, a stored column could be the one with its name or the one with its number.
 CREATE OR REPLACE FUNCTION pglof.may_read(
     source regclass, reads text[], attnums integer[], view regclass
 ) RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    IF NOT EXISTS (
-        SELECT FROM pg_class AS c
+DECLARE
+    kind "char" := (
+        SELECT c.relkind FROM pg_class AS c
         WHERE c.oid = source AND has_schema_privilege(c.relnamespace, 'USAGE')
-          AND has_table_privilege(view, 'SELECT') AND NOT row_security_active(c.oid)
-    ) THEN
+          AND has_table_privilege(view, 'SELECT') AND NOT row_security_active(c.oid));
+BEGIN
+    IF kind IS NULL THEN
         RETURN false;
-    ELSIF has_table_privilege(source, 'SELECT') THEN
+    ELSIF kind = 'v' THEN
+        IF EXISTS (SELECT FROM pglof.secured_tables(source) AS t WHERE row_security_active(t)) THEN
+            RETURN false;
+        END IF;
+    END IF;
+    IF has_table_privilege(source, 'SELECT') THEN
         RETURN true;
     END IF;
     RETURN NOT EXISTS (
@@ -27,61 +32,81 @@ BEGIN
     );
 END $$;
 
--- Dropping the source drops the view with it. A regclass that is left behind is a bare number,
--- which may name another relation after a restore; the dependency tells the two apart.
-CREATE OR REPLACE FUNCTION pglof.is_alive(source regclass, view regclass) RETURNS boolean
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    RETURN EXISTS (
-        SELECT FROM pg_rewrite AS r JOIN pg_depend AS d
-            ON d.classid = 'pg_rewrite'::regclass AND d.objid = r.oid
-        WHERE r.ev_class = view AND d.refclassid = 'pg_class'::regclass AND d.refobjid = source
-    );
-END $$;
+-- Each record with its links, for the installer alone. A dropped source or view is NULL.
+CREATE OR REPLACE VIEW pglof.records AS
+SELECT t.*, l.owner, l.source, l.view FROM pglof.tracked AS t, pglof.links(t.id) AS l
+WHERE l.owner IS NOT NULL;
 
--- A tracked view belongs to whoever owns its storage: the source's owner when tracking began.
 CREATE OR REPLACE VIEW pglof.visible WITH (security_barrier) AS
 SELECT t.id, t.format, t.source, t.view, t.options, t.reads, t.key_count, t.attnums, t.source_oid,
-       t.watched, t.tile_size, t.generation, t.dimensions, t.fingerprint, t.refreshed_at,
+       t.watched, t.finds_metric, t.tile_size, t.generation, t.dimensions, t.srid, t.fingerprint,
+       t.is_inherited, t.is_ended, t.refreshed_at,
        CASE WHEN a.may_read THEN t.rows END AS rows,
        CASE WHEN a.may_read THEN t.outliers END AS outliers,
-       n.nspowner AS owner, a.may_read, a.may_refresh
-FROM pglof.tracked AS t
-JOIN pg_catalog.pg_namespace AS n ON n.nspname = ('pglof_' || t.id)::name
+       t.owner, a.may_read, a.may_refresh
+FROM pglof.records AS t
 CROSS JOIN LATERAL (
     SELECT pglof.may_read(t.source, t.reads, CASE t.source_oid WHEN t.source::oid::bigint
                                              THEN t.attnums END, t.view) AS may_read,
-           pg_has_role(n.nspowner, 'USAGE')
-               OR coalesce(has_table_privilege(t.view, 'UPDATE'), false) AS may_refresh
+           (pg_has_role(t.owner, 'USAGE') OR has_table_privilege(t.view, 'UPDATE')
+            OR pg_has_role(pglof.owner_of(t.source), 'USAGE')) IS TRUE AS may_refresh
     OFFSET 0
 ) AS a
 WHERE a.may_read OR a.may_refresh;
 
+-- What a refresh writes. It runs as the owner, so the owner can write these too: they describe only
+-- that role's own source, and the table's constraints keep them readable by everyone else.
 CREATE OR REPLACE VIEW pglof.owned WITH (security_barrier) AS
 SELECT t.* FROM pglof.tracked AS t
-WHERE pg_has_role(pglof.owner_of(t.source), 'USAGE')
-   OR pg_has_role((SELECT n.nspowner FROM pg_catalog.pg_namespace AS n
-                   WHERE n.nspname = ('pglof_' || t.id)::name), 'USAGE')
-WITH CHECK OPTION;
+WHERE pg_has_role((SELECT n.nspowner FROM pg_catalog.pg_namespace AS n
+                   WHERE n.nspname = ('pglof_' || t.id)::name), 'USAGE');
 
-GRANT SELECT ON pglof.visible TO PUBLIC;
-GRANT SELECT, DELETE, INSERT (source, options, reads, key_count, attnums, source_oid, watched),
-      UPDATE (view, options, reads, attnums, source_oid, tile_size, generation, dimensions,
-              fingerprint, rows, outliers, refreshed_at, last_refresh)
-ON pglof.owned TO PUBLIC;
+-- Storage that has no record, as after a restore of the schema alone.
+CREATE OR REPLACE VIEW pglof.unrecorded WITH (security_barrier) AS
+SELECT id, l.source, l.view,
+       'its record is missing, as after a restore of the schema alone: run pglof install, or if '
+       'that leaves it so, lof_untrack and lof_track again' AS problem
+FROM (SELECT pglof.storages() EXCEPT SELECT t.id FROM pglof.tracked AS t) AS lost(id),
+     pglof.links(id) AS l
+WHERE l.view IS NOT NULL
+  AND (pg_has_role(l.owner, 'USAGE') OR has_any_column_privilege(l.source, 'SELECT'));
 
 -- The first step of every read of stored stages. Gives the generation that is current.
 CREATE OR REPLACE FUNCTION pglof.guard(tracked integer) RETURNS bigint
-LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     current bigint;
+    lost record;
 BEGIN
     SELECT v.generation INTO current FROM pglof.visible AS v WHERE v.id = tracked AND v.may_read;
-    IF NOT FOUND THEN
-        RAISE insufficient_privilege USING
-            MESSAGE = 'permission denied for the stored scores of a tracked view',
-            HINT = 'They need SELECT on the source''s key, coordinate and partition columns, with no '
-                   'row-level security. lof_scores() scores the rows that you can see.';
+    IF FOUND THEN
+        RETURN current;
     END IF;
-    RETURN current;
+    SELECT * INTO lost FROM pglof.unrecorded AS u WHERE u.id = tracked;
+    IF FOUND THEN
+        RAISE object_not_in_prerequisite_state USING
+            MESSAGE = format('cannot read %s: %s', lost.view, lost.problem);
+    END IF;
+    RAISE insufficient_privilege USING
+        MESSAGE = 'permission denied for the stored scores of a tracked view',
+        HINT = 'They need SELECT on the source''s key, coordinate and partition columns, with no '
+               'row-level security. lof_scores() scores the rows that you can see.';
 END $$;
+
+-- The views that lof_track made, wherever they have moved: they read the stages, behind the guard.
+-- Users query the three outer ones. The inner ones show each table whole, for calls to read.
+CREATE OR REPLACE FUNCTION pglof.views_of(tracked integer)
+RETURNS TABLE (view regclass, is_inner boolean)
+LANGUAGE sql STABLE ROWS 8 SET search_path = pg_catalog, pg_temp AS $$
+    SELECT DISTINCT v.oid::regclass,
+           v.relnamespace = to_regnamespace('pglof_' || tracked)
+           AND v.relname IN ('shared_rows', 'shared_scores', 'shared_groups', 'shared_directory',
+                             'shared_tiles')
+    FROM pglof.stored_relations(tracked) AS stored
+    JOIN pg_depend AS d ON (d.refclassid, d.refobjid) = ('pg_class'::regclass, stored.relation)
+    JOIN pg_rewrite AS r ON (r.tableoid, r.oid) = (d.classid, d.objid)
+    JOIN pg_class AS v ON v.oid = r.ev_class AND v.relkind = 'v'
+    JOIN pg_depend AS g ON (g.classid, g.objid) = (d.classid, d.objid)
+    WHERE g.refclassid = 'pg_proc'::regclass AND g.refobjid = 'pglof.guard(integer)'::regprocedure
+$$;

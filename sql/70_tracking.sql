@@ -3,46 +3,50 @@
 CREATE OR REPLACE FUNCTION pglof.act(call text, arguments jsonb) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN (SELECT (pglof.checked(b)).result FROM pglof.write(call, arguments) AS b);
+    RETURN (SELECT (pglof.checked(b)).result FROM pglof.write(call, pglof.as_bytes(arguments)) AS b);
 END $$;
 
--- Refreshes a view for a role that is not its owner. A refresh runs the owner's code (views, casts,
--- checks, triggers), which must get no rights but the owner's. SET ROLE is no barrier, since that
--- code could reset it or leave a deferred trigger behind. REFRESH MATERIALIZED VIEW is one: it runs
--- its query as the view's owner, with both of those forbidden.
+-- The same refresh for a role that may not read the source. Its notices and errors could quote the
+-- source's values, so only an error's SQLSTATE gets out.
+CREATE OR REPLACE FUNCTION pglof.refresh_silently(tracked integer, view regclass, query text)
+RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
+SET client_min_messages = error AS $$
+BEGIN
+    PERFORM pglof.run_as_owner(tracked, query);
+EXCEPTION WHEN OTHERS OR query_canceled OR assert_failure THEN
+    RAISE LOG 'the refresh of % failed: %', view, SQLERRM;
+    RAISE USING ERRCODE = SQLSTATE,
+        MESSAGE = format('the refresh of %s failed (SQLSTATE %s)', view, SQLSTATE),
+        HINT = 'The cause is in the server''s log. A role that may read the source is told it.';
+END $$;
+
+-- Refreshes a view for a role that is not its owner.
 CREATE OR REPLACE FUNCTION pglof.refresh_as_owner() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    tracked integer := OLD.id;
-    view regclass;
-    runner regclass;
+    query text := format('pglof.act(%L, %L)', 'refresh',
+                         jsonb_build_object('source', OLD.view::oid::bigint, 'rebuild', NEW.rebuild));
 BEGIN
-    SELECT t.view INTO view FROM pglof.tracked AS t WHERE t.id = tracked FOR UPDATE;
-    IF NOT FOUND THEN
+    IF NOT pglof.claim(OLD.id) THEN
         RETURN NULL;
+    ELSIF OLD.may_read THEN
+        PERFORM pglof.run_as_owner(OLD.id, query);
+    ELSE
+        PERFORM pglof.refresh_silently(OLD.id, OLD.view, query);
     END IF;
-    EXECUTE format(
-        'CREATE MATERIALIZED VIEW pglof.refresh_%s AS SELECT pglof.act(%L, %L) IS NULL WITH NO DATA',
-        tracked, 'refresh', jsonb_build_object('source', view::oid::bigint, 'rebuild', NEW.rebuild));
-    runner := format('pglof.refresh_%s', tracked);
-    EXECUTE format('ALTER MATERIALIZED VIEW %s OWNER TO %s', runner, OLD.owner);
-    EXECUTE format('REFRESH MATERIALIZED VIEW %s', runner);
-    EXECUTE format('DROP MATERIALIZED VIEW %s CASCADE', runner);
-    NEW.report := (SELECT t.last_refresh FROM pglof.tracked AS t WHERE t.id = tracked);
+    SELECT t.stage_rows, t.stage_seconds INTO NEW.stage_rows, NEW.stage_seconds
+    FROM pglof.tracked AS t WHERE t.id = OLD.id;
     RETURN NEW;
 END $$;
 
--- A SECURITY DEFINER function cannot tell who called it, but a view can: to update a row here is
--- to refresh its view.
+-- To update a row here is to refresh its view.
 CREATE OR REPLACE VIEW pglof.refreshable AS
-SELECT t.id, t.owner::regrole AS owner, false AS rebuild, NULL::jsonb AS report
-FROM pglof.visible AS t WHERE t.may_refresh;
+SELECT t.id, t.view, t.may_read, false AS rebuild,
+       NULL::bigint[] AS stage_rows, NULL::float8[] AS stage_seconds
+FROM pglof.visible AS t WHERE t.may_refresh AND t.view IS NOT NULL;
 
 CREATE OR REPLACE TRIGGER refresh INSTEAD OF UPDATE ON pglof.refreshable
 FOR EACH ROW EXECUTE FUNCTION pglof.refresh_as_owner();
-
-REVOKE ALL ON FUNCTION pglof.refresh_as_owner() FROM PUBLIC;
-GRANT SELECT, UPDATE (rebuild) ON pglof.refreshable TO PUBLIC;
 
 CREATE OR REPLACE FUNCTION @public@.lof_track(
     source regclass, k integer DEFAULT NULL, @options@,
@@ -79,22 +83,21 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     t record;
 BEGIN
-    FOR t IN
-        SELECT * FROM pglof.owned AS o WHERE relation IN (o.source, o.view) ORDER BY o.id FOR UPDATE
-    LOOP
+    FOR t IN SELECT * FROM pglof.removable AS r WHERE relation IN (r.source, r.view) ORDER BY r.id LOOP
+        PERFORM pglof.claim(t.id);
         -- Dropping the triggers needs this lock. Writers take it before the log's, and so must we.
-        IF t.watched AND pg_has_role(pglof.owner_of(t.source), 'USAGE') THEN
+        IF to_regprocedure(format('pglof_%s.log()', t.id)) IS NOT NULL
+           AND pg_has_role(pglof.owner_of(t.source), 'USAGE') THEN
             EXECUTE format('LOCK TABLE %s', t.source);
         END IF;
-        DELETE FROM pglof.owned AS o WHERE o.id = t.id;
-        PERFORM pglof.discard(t.id);
+        UPDATE pglof.removable AS r SET remove = true WHERE r.id = t.id;
     END LOOP;
 END $$;
 
 CREATE OR REPLACE FUNCTION @public@.lof_untrack(source regclass) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    IF EXISTS (SELECT FROM pglof.owned AS o WHERE lof_untrack.source IN (o.source, o.view)) THEN
+    IF EXISTS (SELECT FROM pglof.removable AS r WHERE lof_untrack.source IN (r.source, r.view)) THEN
         PERFORM pglof.patiently(format('SELECT pglof.untrack(%L)', source::oid), source);
     ELSIF EXISTS (SELECT FROM pglof.visible AS v WHERE lof_untrack.source IN (v.source, v.view)) THEN
         RAISE insufficient_privilege USING MESSAGE = format('must be owner of %s', source);

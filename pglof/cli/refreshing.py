@@ -30,13 +30,16 @@ dask_option = click.option(
 
 def refreshable(client: Client) -> dict[int, str]:
     """The views that this role may refresh, by OID. What a dropped source left is cleared."""
+    with client.connection.transaction():
+        # A view that someone else has locked must not keep the others waiting.
+        client.connection.execute("SET LOCAL lock_timeout = '5s'")
+        client.settle()
     views = client.connection.execute(
-        "SELECT view::oid::bigint, view::text, pglof.is_alive(source, view) "
-        "FROM pglof.visible WHERE may_refresh ORDER BY id"
+        "SELECT view::oid::bigint, view::text FROM pglof.visible WHERE may_refresh ORDER BY id"
     ).fetchall()
-    if not all(is_alive for *_, is_alive in views):
+    if any(oid is None for oid, _ in views):
         client.connection.execute("SELECT pglof.sweep()")
-    return {oid: name for oid, name, is_alive in views if is_alive}
+    return {oid: name for oid, name in views if oid is not None}
 
 
 def refreshed(client: Client, source: str, rebuild: bool, dask: str | None) -> Table:

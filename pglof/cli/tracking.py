@@ -110,5 +110,9 @@ def status(dsn: str, output: Output) -> None:
     # These two are too long for a line of a table.
     brief = {name: v for name, v in views.columns.items() if name not in ("options", "problem")}
     output.show([Table(brief)], empty="Nothing is tracked. Start with: pglof track SOURCE")
-    if problems := [inert(f"{v['view']}: {v['problem']}") + "\n" for v in views if v["problem"]]:
+    if problems := [inert(f"{_named(v)}: {v['problem']}") + "\n" for v in views if v["problem"]]:
         output.write(["\n", *problems])
+
+
+def _named(status: dict[str, Any]) -> str:
+    return str(status["view"] or status["source"] or "a dropped view")

@@ -23,8 +23,10 @@ _LOCK_TIMEOUT = "5s"
 
 _IS_DUE = """
 SELECT coalesce(NOT (pglof.health(t)).is_fresh,
-                t.refreshed_at < clock_timestamp() - make_interval(secs => %s))
-FROM pglof.visible AS t WHERE t.view::oid = %s::bigint::oid
+                t.refreshed_at < clock_timestamp() - make_interval(secs => %(seconds)s))
+FROM pglof.visible AS t
+WHERE t.id = ANY ((SELECT pglof.shortlist(%(view)s::bigint::oid))::integer[])
+  AND t.view::oid = %(view)s::bigint::oid
 """
 
 
@@ -96,11 +98,13 @@ class Worker:
         return all_well
 
     def _refresh_if_due(self, client: Client, oid: int, name: str) -> None:
+        from pglof.client.session import MAY_IDLE
+
         self._heard.clear()
         with client.connection.transaction():
-            client.connection.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'")
-            due = client.connection.execute(_IS_DUE, [self._rebuild_interval, oid]).fetchone()
-            if due != (True,):
+            client.connection.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'; {MAY_IDLE}")
+            asked = {"seconds": self._rebuild_interval, "view": oid}
+            if client.connection.execute(_IS_DUE, asked).fetchone() != (True,):
                 return
             stages = list(client.call("refresh", source=oid))
         view = self._views[oid]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any
 
@@ -14,6 +14,7 @@ from psycopg.adapt import Dumper
 from psycopg.pq import Format
 from psycopg.rows import dict_row
 
+from pglof.client.session import MAY_IDLE
 from pglof.database.calls import MEMORY_LIMIT
 from pglof.database.connection import PINNED, DatabaseError
 from pglof.engine.resources import Resources, using
@@ -75,6 +76,7 @@ class Remote:
 
     def __init__(self, connection: psycopg.Connection[Any], tell: Tell) -> None:
         self._connection, self._tell = connection, tell
+        self.postponed: list[tuple[Any, ...]] = []
         for kind in _Array.__subclasses__():
             connection.adapters.register_dumper(kind, _ArrayDumper)
 
@@ -92,6 +94,16 @@ class Remote:
     def unpacked(self, value: bytes, dtype: str) -> Any:
         offset = 12 + 8 * struct.unpack_from(">i", value)[0]
         return np.frombuffer(value, _layout(dtype), offset=offset)["value"].astype(dtype)
+
+    def packed_text(self, text: str) -> str:
+        return text
+
+    def unpacked_text(self, value: Any) -> str:
+        return str(value)
+
+    def after_failure(self, statement: str, *parameters: Any) -> None:
+        """An error may have aborted the transaction, so this waits for its end."""
+        self.postponed.append((statement, *parameters))
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
@@ -124,6 +136,7 @@ def transaction(
     statements = [f"SET TRANSACTION ISOLATION LEVEL {level}"]
     statements += [f"SET TRANSACTION SNAPSHOT '{snapshot}'"] if snapshot else []
     statements += [f"SET LOCAL {name} = {value}" for name, value in settings.items()]
+    statements.append(MAY_IDLE)
     try:
         with connection.transaction():
             db.rows(";".join(statements))
@@ -132,3 +145,8 @@ def transaction(
                 yield db
     except DatabaseError as error:
         raise error.__cause__ or error from None
+    finally:
+        for statement in db.postponed:
+            # The error to report is the first one, and the connection may be gone.
+            with suppress(psycopg.Error):
+                db.rows(*statement)

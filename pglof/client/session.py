@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import psycopg
 from psycopg import sql
 
+from pglof import __version__
 from pglof.errors import WRONG_STATE, LofError
 from pglof.options import Options
 
@@ -34,6 +35,8 @@ _COLUMNS = {
     "untrack": (),
 }
 _BATCH = 1 << 15
+# To the server, a client that computes or writes its output looks idle.
+MAY_IDLE = "SET LOCAL idle_in_transaction_session_timeout = 0"
 RELATIONS = ("source", "candidates", "baseline")
 _TYPES = {
     **{option.name: option.metadata["sql"] for option in fields(Options)},
@@ -88,16 +91,30 @@ class Client:
             lambda n: self.tell(n.severity or "", n.message_primary or "", n.message_hint)
         )
         try:
-            installed = self.connection.execute(
-                "SELECT schema_name, runtime IS NOT NULL FROM pglof.installation"
-            ).fetchall()[0]
-        except psycopg.errors.UndefinedTable:
+            self.schema, self.in_server = self._installed()
+        except BaseException:
             self.close()
+            raise
+
+    def _installed(self) -> tuple[str, bool]:
+        """The schema of the calls, and whether they run in the server."""
+        try:
+            rows = self.connection.execute(
+                "SELECT version, schema_name, runtime IS NOT NULL FROM pglof.installation"
+            ).fetchall()
+        except psycopg.errors.UndefinedTable:
+            rows = []
+        if not rows:
+            hint = "Run pglof install."
+            raise LofError("pglof is not installed in this database", hint, WRONG_STATE)
+        version, schema, in_server = rows[0]
+        if version != __version__:
             raise LofError(
-                "pglof is not installed in this database", "Run pglof install.", WRONG_STATE
-            ) from None
-        self.schema: str = installed[0]
-        self.in_server: bool = installed[1]
+                f"the database has pglof {version}, and this client is {__version__}",
+                "Upgrade the client if it is the older, and otherwise run pglof install.",
+                WRONG_STATE,
+            )
+        return schema, in_server
 
     def __enter__(self) -> Client:
         return self
@@ -115,6 +132,8 @@ class Client:
         """Do what lof_<name>() does, with its arguments by name. A relation is named as in SQL."""
         with _translated():
             given = self._given(arguments)
+            if name == "refresh":
+                self.settle(given.get("source"))
             if self.in_server or name == "untrack":
                 with self.connection.transaction():
                     return self._select(*self._statement(name, given))
@@ -131,10 +150,15 @@ class Client:
                 self.connection.transaction(),
                 psycopg.RawServerCursor(self.connection, "pglof_result") as cursor,
             ):
+                self.connection.execute(MAY_IDLE)
                 cursor.execute(*self._statement(name, given), binary=True)
                 while len(rows := cursor.fetchmany(_BATCH)) == _BATCH:
                     yield _table(cursor, rows)
                 yield _table(cursor, rows)
+
+    def settle(self, relation: int | None = None) -> None:
+        """Have storage follow its source's owner and policies, even if the refresh then fails."""
+        self.connection.execute("SELECT pglof.settle_mine(%s::bigint::oid)", [relation])
 
     def status(self) -> Table:
         return self._select(

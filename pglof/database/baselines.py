@@ -13,6 +13,7 @@ from pglof.database.connection import Connection
 from pglof.database.fields import unnested
 from pglof.database.groups import Labels
 from pglof.database.keys import Key, key_texts
+from pglof.database.reading import Query
 from pglof.database.relations import describe
 from pglof.database.scoring import first_rows
 from pglof.database.source import Rows, Source
@@ -131,10 +132,10 @@ class Stored:
             raise LofError(
                 f"{tracked.view} has never been built", "Run lof_refresh() first.", WRONG_STATE
             )
-        if tracked.dimensions != source.coordinates.dimensions:
+        if not tracked.holds_points_like(source):
             raise LofError(
-                f"{tracked.view} holds points of {tracked.dimensions} coordinates, "
-                f"and {source.label} no longer does",
+                f"{tracked.view} holds points of {tracked.dimensions} coordinates, and those of "
+                f"{source.label} now have another length or SRID",
                 "Run lof_refresh() first.",
                 WRONG_STATE,
             )
@@ -159,7 +160,7 @@ class Stored:
         renamed = under_source_names(source)
         condition = key_match(self.db, source, stored_key(source, "r"), typed)
         origin = f"(SELECT {renamed} FROM {self.store.table('rows')} AS r WHERE {condition}) AS s"
-        rows = source.read([], origin=origin, parameters=parameters)
+        rows = source.read_some([], Query(origin, parameters=parameters))
         _expect_one(len(rows.groups), key, source)
         return rows.coordinates, rows.labels
 

@@ -11,6 +11,7 @@ from pglof.database.store import NOWHERE, Store
 from pglof.engine import diagnosis
 from pglof.engine.cutting import TiledModel
 from pglof.engine.directory import OUTLIERS
+from pglof.engine.kernels import Ints
 from pglof.engine.model import fit
 from pglof.engine.resources import resources
 
@@ -29,6 +30,14 @@ def clear(store: Store) -> None:
     store.db.rows(f"DELETE FROM {store.table('rows')}; DELETE FROM {store.table('scores')}")
 
 
+def report(store: Store, causes: Ints, groups: diagnosis.Groups) -> None:
+    """Tell the caller which rows get no score, and which groups are too small to say much."""
+    source = store.source
+    diagnosis.report_build(causes, groups, source.settings, source.label, store.db)
+    if source.partition:
+        diagnosis.report_small_groups(groups, source.settings, store.db)
+
+
 def build_in_memory(store: Store) -> Outcome:
     """Raises MemoryLimitError, before it writes anything, if the source does not fit."""
     source, started = store.source, time.perf_counter()
@@ -36,9 +45,7 @@ def build_in_memory(store: Store) -> Outcome:
     resources().plan(40 * len(rows.groups), f"storing the stages of {source.label}")
     reading = time.perf_counter() - started
     model = fit(rows.coordinates, rows.groups, rows.group_count, source.settings)
-    diagnosis.report_unscored(diagnosis.row_scores(model), source.label, store.db)
-    if source.partition:
-        diagnosis.report_small_groups(model, store.db)
+    report(store, diagnosis.count_causes(model.layout.cause), diagnosis.Groups.of(model.layout))
 
     tiled, ids = TiledModel(model, store.tracked.tile_size), np.arange(rows.group_count)
     store.add_groups(0, rows.labels)

@@ -8,7 +8,7 @@ from typing import Any
 
 from pglof.database import analysis, checking, refresh, scoring, tracking
 from pglof.database.connection import Connection
-from pglof.database.results import Batch
+from pglof.database.results import Batch, bounded
 from pglof.options import Options
 
 Result = Iterator[Batch] | analysis.Answer
@@ -37,4 +37,5 @@ def run(db: Connection, call: str, arguments: dict[str, Any]) -> Result:
     """Relations are given by OID. A long result comes as batches, and a short one as rows."""
     options = Options(**{name: value for name, value in arguments.items() if name in _OPTIONS})
     rest = {name: value for name, value in arguments.items() if name not in _OPTIONS}
-    return _CALLS[call](db, options, **rest)
+    result = _CALLS[call](db, options, **rest)
+    return result if isinstance(result, list) else bounded(result)

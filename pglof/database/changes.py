@@ -8,6 +8,7 @@ import numpy as np
 
 from pglof.database.build import Outcome
 from pglof.database.fields import unnested
+from pglof.database.reading import Query
 from pglof.database.source import Rows
 from pglof.database.storage import key_match, stored_key
 from pglof.database.store import NOWHERE, Store
@@ -18,10 +19,10 @@ from pglof.engine.metric import SCORABLE, embed
 from pglof.engine.tile_search import TooWideError
 
 
-def apply_changes(store: Store) -> Outcome:
+def apply_changes(store: Store, pending: int, hides_keys: bool) -> Outcome:
     """Raises TooWideError or MemoryLimitError where a rebuild must do instead."""
     started, settings = time.perf_counter(), store.source.settings
-    rows, removed, removed_groups = _take(store)
+    rows, removed, removed_groups = _take(store, pending, hides_keys)
     points, cause = embed(rows.coordinates, settings.spherical)
     usable = np.flatnonzero(cause == SCORABLE)
     added_groups = np.zeros(len(usable), np.int64)
@@ -53,7 +54,7 @@ def apply_changes(store: Store) -> Outcome:
     return Outcome(len(cause) - len(removed), gained, applied.rows_changed, applied.seconds)
 
 
-def _take(store: Store) -> tuple[Rows, Ints, Ints]:
+def _take(store: Store, pending: int, hides_keys: bool) -> tuple[Rows, Ints, Ints]:
     """The logged keys' rows as they are now; and the locations and groups of their stored rows.
 
     One statement, and so one snapshot, empties the log and those stored rows and reads the source.
@@ -61,15 +62,23 @@ def _take(store: Store) -> tuple[Rows, Ints, Ints]:
     """
     db, source, table = store.db, store.source, store.table("rows")
     places = range(len(source.key.columns))
-    arrays = ", ".join(f"keys[{at + 1}]::{source.key.columns[at].base_type}[]" for at in places)
+    # In the select list, where unnest leaves a key of a composite type whole.
+    arrays = ", ".join(
+        f"unnest(keys[{at + 1}]::{source.key.columns[at].base_type}[]) AS k{at}" for at in places
+    )
     names = ", ".join(f"k{at}" for at in places)
     distinct = ", ".join(f"k{at}{source.key.columns[at].collate} AS k{at}" for at in places)
     logged = source.key.held_in([f"changed.k{at}" for at in places])
-    rows = source.read(
-        source.stored_fields,
+    taken = f"taken AS (DELETE FROM {store.tracked.log} WHERE keys IS NOT NULL RETURNING keys)"
+    if hides_keys:
+        taken = f"""
+            open AS (DELETE FROM {store.tracked.log} WHERE keys IS NOT NULL RETURNING keys),
+            hidden AS (DELETE FROM {store.tracked.hidden_log} RETURNING keys),
+            taken AS (TABLE open UNION ALL TABLE hidden)"""
+    taking = Query(
         head=f"""
-            WITH taken AS (DELETE FROM {store.tracked.log} WHERE keys IS NOT NULL RETURNING keys),
-            changed AS (SELECT DISTINCT {distinct} FROM taken, unnest({arrays}) AS u({names})),
+            WITH {taken},
+            changed AS (SELECT DISTINCT {distinct} FROM (SELECT {arrays} FROM taken) AS logged),
             gone AS (
                 DELETE FROM {table} WHERE ctid = ANY (ARRAY(
                     SELECT r.ctid FROM changed, LATERAL (SELECT r.ctid FROM {table} AS r
@@ -84,6 +93,8 @@ def _take(store: Store) -> tuple[Rows, Ints, Ints]:
                 AND group_id >= 0 OFFSET 0) AS s) AS groups,
             EXISTS (SELECT FROM changed WHERE num_nulls({names}) > 0) AS nameless""",
     )
+    # Writers go on logging while the refresh starts.
+    rows = source.read_some(source.stored_fields, taking, most=4 * pending + 1000)
     if rows.extra["nameless"]:
         raise TooWideError
     locations, groups = (

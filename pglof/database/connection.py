@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
@@ -15,6 +16,7 @@ PINNED = {
     "IntervalStyle": "postgres",
     "bytea_output": "hex",
     "extra_float_digits": "3",
+    "lc_monetary": "'C'",
     "array_nulls": "on",
     "standard_conforming_strings": "on",
     "jit": "off",
@@ -49,8 +51,16 @@ class Connection(Protocol):
     def unpacked(self, value: Any, dtype: str) -> Any:
         """The flat NumPy array that `packed` sent."""
 
+    def packed_text(self, text: str) -> str:
+        """SQL that sends a text which holds users' values, for `unpacked_text` to read."""
+
+    def unpacked_text(self, value: Any) -> str: ...
+
     def savepoint(self) -> AbstractContextManager[None]:
         """Undo the block if it fails. A server error, but never a cancel, becomes DatabaseError."""
+
+    def after_failure(self, statement: str, *parameters: Any) -> None:
+        """Run a statement though the call is failing. Only what no rollback undoes will last."""
 
     def notice(self, message: str, hint: str | None = None) -> None: ...
 
@@ -60,6 +70,11 @@ class Connection(Protocol):
 def quoted(*names: str) -> str:
     """A name, with its schema where one is given, as SQL."""
     return ".".join('"' + name.replace('"', '""') + '"' for name in names)
+
+
+def as_json(value: Any) -> str:
+    """Letters stay as they are: a database in another encoding may not read an escape."""
+    return json.dumps(value, ensure_ascii=False)
 
 
 def literal(text: str) -> str:

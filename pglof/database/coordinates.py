@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,11 +23,25 @@ from pglof.errors import BAD_DATA, LofError
 from pglof.options import check_dimensions
 
 # What SQL sends in place of a value that does not fit with the others.
-_NOT_A_POINT, _OTHER_SRID, _RAGGED = (
-    -1.3345678912345e308,
-    -1.4345678912345e308,
-    -1.5345678912345e308,
-)
+_NOT_A_POINT, _OTHER_SRID, _RAGGED = (NULL_FLOAT * factor for factor in (1.01, 1.02, 1.03))
+# The prime meridian and the angular unit of a geographic system, in either version of WKT.
+_MERIDIAN = re.compile(r'PRIMEM\["[^"]*",\s*([-+.\de]+)(?:,\s*ANGLEUNIT\["[^"]*",\s*([-+.\de]+))?')
+_UNIT = re.compile(r'UNIT\["[^"]*",\s*([-+.\de]+)')
+
+
+class Angles(NamedTuple):
+    """How a geographic system's numbers become degrees from Greenwich."""
+
+    unit: float = 1.0  # In degrees: 0.9 for grads.
+    meridian: float = 0.0
+
+    def convert(self, points: Floats) -> None:
+        """In place, for (latitude, longitude)."""
+        points *= self.unit
+        longitude = points[:, 1]
+        inside = np.flatnonzero((longitude >= -180) & (longitude <= 360))
+        shifted = longitude[inside] + self.meridian
+        longitude[inside] = shifted + 360 * (shifted < -180) - 360 * (shifted > 360)
 
 
 @dataclass
@@ -36,6 +52,10 @@ class Coordinates:
     relation: Relation
     columns: list[Column]
     metric: str
+    srid: int | None = None  # Of a geometry or a geography.
+    angles: Angles | None = None
+    # Whether the metric comes from an SRID that the rows, and not the column's type, declare.
+    finds_metric: bool = False
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -73,6 +93,8 @@ class Coordinates:
             if (len(values) and values.min() <= NULL_INT) or np.isnan(values.sum()):
                 self._refuse_misfits(values)
                 result[values == (NULL_INT if field.dtype == "i8" else NULL_FLOAT), axis] = np.nan
+        if self.metric == "haversine" and self.angles and self.angles != Angles():
+            self.angles.convert(result)
         return result
 
     def _array_field(self, column: Column) -> Field:
@@ -99,7 +121,7 @@ class Coordinates:
 
     def _shape_fields(self, column: Column) -> list[Field]:
         gis, shape = column.base_schema, _geometry(column)
-        same = f"{gis}.st_srid({shape}) = {_srid(self.db, self.relation, column)}"
+        same = f"{gis}.st_srid({shape}) = {self.srid}"
         return [
             Field(
                 f"CASE WHEN {gis}.geometrytype({shape}) IN ('POINT', 'POINTM') AND {same} "
@@ -138,15 +160,8 @@ def resolve(
     columns = detection.named(relation, names) if names else detection.find(relation)
     first, axes = columns[0], [folded(column.name) for column in columns]
     if first.scalar in detection.SHAPES:
-        srid = _srid(db, relation, first)
-        degrees = first.base == "geography" or _in_degrees(db, first, srid)
-        if metric == "haversine" and srid and not degrees:
-            raise LofError(
-                f'metric haversine needs degrees, but "{first.name}" is projected (SRID {srid})',
-                "Leave metric out, or score a view that selects ST_Transform(..., 4326).",
-            )
-        metric = metric or ("haversine" if degrees else None)
-    elif metric != "euclidean" and (pair := detection.as_latitude_longitude(columns)):
+        return _resolve_shape(db, relation, first, metric)
+    if metric != "euclidean" and (pair := detection.as_latitude_longitude(columns)):
         columns, metric = pair, "haversine"
     elif metric == "haversine" and (axes == ["x", "y"] or (axes[:2] == ["x", "y"] and not names)):
         columns = columns[1::-1]
@@ -154,6 +169,27 @@ def resolve(
     if not detection.is_whole_point(first):
         _refuse_dimensions(len(columns), metric)
     return Coordinates(db, relation, columns, metric)
+
+
+def _resolve_shape(
+    db: Connection, relation: Relation, column: Column, metric: str | None
+) -> Coordinates:
+    declared = re.search(r",(\d+)\)$", column.type)
+    gis, shape = column.base_schema, _geometry(column)
+    if declared:
+        srid = int(declared[1])
+    else:
+        srid = (
+            _first(db, relation, f"{gis}.st_srid({shape})", f"NOT {gis}.st_isempty({shape})") or 0
+        )
+    angles = _angles(db, column, srid) or (Angles() if column.base == "geography" else None)
+    if metric == "haversine" and srid and not angles:
+        raise LofError(
+            f'metric haversine needs degrees, but "{column.name}" is projected (SRID {srid})',
+            "Leave metric out, or score a view that selects ST_Transform(..., 4326).",
+        )
+    found = metric or ("haversine" if angles else "euclidean")
+    return Coordinates(db, relation, [column], found, srid, angles, not (metric or declared))
 
 
 def _refuse_dimensions(count: int, metric: str) -> None:
@@ -174,18 +210,25 @@ def _geometry(column: Column) -> str:
     return f"{column.sql}::{column.base_type}::{column.base_schema}.geometry"
 
 
-def _srid(db: Connection, relation: Relation, column: Column) -> int:
-    if declared := re.search(r",(\d+)\)$", column.type):
-        return int(declared[1])
-    gis, shape = column.base_schema, _geometry(column)
-    return _first(db, relation, f"{gis}.st_srid({shape})", f"NOT {gis}.st_isempty({shape})") or 0
-
-
-def _in_degrees(db: Connection, column: Column, srid: int) -> bool:
-    return bool(
-        db.rows(
-            f"SELECT 1 FROM {column.base_schema}.spatial_ref_sys "
-            "WHERE srid = $1::bigint AND proj4text LIKE '%+proj=longlat%'",
-            srid,
-        )
+def _angles(db: Connection, column: Column, srid: int) -> Angles | None:
+    """None unless the system is geographic."""
+    found = db.rows(
+        f"SELECT coalesce(srtext, '')::text AS wkt FROM {column.base_schema}.spatial_ref_sys "
+        "WHERE srid = $1::bigint AND (proj4text ~ '[+]proj=(longlat|latlong)' OR srtext ~ '^GEOG')",
+        srid,
     )
+    if not found:
+        return None
+    # A compound system goes on to heights, which have a unit of their own.
+    wkt = re.split(r"VERT_?C", found[0]["wkt"])[0]
+    meridian = _MERIDIAN.search(wkt)
+    unit = meridian and _UNIT.search(wkt, meridian.end())
+    if not (meridian and unit):
+        return Angles()
+    offset = float(meridian[1]) * (_degrees(meridian[2]) if meridian[2] else 1)
+    return Angles(_degrees(unit[1]), offset)
+
+
+def _degrees(radians: str) -> float:
+    """Rounded, for WKT gives a unit to about 15 digits, and a degree must be exactly 1."""
+    return float(f"{math.degrees(float(radians)):.12g}")

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import math
 import secrets
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,15 +21,18 @@ Values = NDArray[Any]
 # The types whose own cast gives their text.
 CAST_TO_TEXT = (*TEXTS, *INTEGERS, "numeric", "uuid")
 
-# Aggregates of packed values hold no NULL, so each kind has a value that stands for it.
-NULL_INT = -9_223_372_036_854_775_783
-NULL_FLOAT = -1.2345678912345e308
-# Control characters, drawn afresh in each process so that no stored text can hold them.
+# Aggregates of packed values hold no NULL, so each kind has a value that stands for it. Any fixed
+# value could be someone's key, so they are drawn afresh in each process, from 2^62, 2^51 and 2^64.
+NULL_INT = -(1 << 62) - 1 - secrets.randbits(62)
+NULL_FLOAT = -math.ldexp((1 << 52) + secrets.randbits(51), 971)
+NULLS: dict[str, float] = {"i8": NULL_INT, "f8": NULL_FLOAT}
 _TOKEN = "".join(
     secrets.choice("\x01\x02\x03\x04\x05\x06\x0e\x0f\x10\x11\x12\x13\x14\x15\x16\x17")
-    for _ in range(10)
+    for _ in range(16)
 )
 _SEPARATOR, _NULL_TEXT = "\x1f" + _TOKEN, "\x1e" + _TOKEN
+# What a text takes in an array, beside its letters.
+_EMPTY_TEXT = 64
 
 
 class Field(NamedTuple):
@@ -37,13 +43,12 @@ class Field(NamedTuple):
     width: int = 1  # More for an array, which must have just so many elements and no NULL.
 
     @property
-    def aggregated(self) -> str:
+    def without_nulls(self) -> str:
         if self.dtype == "O":
             return f"coalesce({self.sql}, '{_NULL_TEXT}')"
         if self.width > 1:
             return self.sql
-        null = NULL_INT if self.dtype == "i8" else NULL_FLOAT
-        return f"coalesce({self.sql}, '{null!r}')"
+        return f"coalesce({self.sql}, '{NULLS[self.dtype]!r}')"
 
 
 def as_text(column: Column) -> str:
@@ -62,42 +67,95 @@ def verbatim(column: Column) -> Field:
     return Field(as_text(column), "O")
 
 
-def aggregates(
-    db: Connection, fields: Sequence[Field], longest: str | None = None
-) -> tuple[str, str]:
-    """The select lists of an inner query, and of an outer one that packs the inner's rows.
+def selected(fields: Sequence[Field]) -> str:
+    """A select list that calls the fields f0, f1..."""
+    return ", ".join(f"{field.without_nulls} AS f{at}" for at, field in enumerate(fields))
 
-    With `longest`, the outer also gives the texts' mean `letters` a row, and whether any text was
-    `cut` for being longer than that.
+
+def declared(fields: Sequence[Field]) -> str:
+    """The columns of `selected`, with their types."""
+    types = {"i8": "int8", "f8": "float8", "O": "text"}
+    return ", ".join(
+        f"f{at} {types[field.dtype]}{'[]' if field.width > 1 else ''}"
+        for at, field in enumerate(fields)
+    )
+
+
+def _lengths(fields: Sequence[Field]) -> list[str]:
+    return [f"octet_length(f{at})" for at, field in enumerate(fields) if field.dtype == "O"]
+
+
+def letters(fields: Sequence[Field]) -> str:
+    """The bytes of text in a row of `selected`."""
+    return f"({' + '.join(_lengths(fields)) or 0})"
+
+
+def aggregated(db: Connection, fields: Sequence[Field], longest: int | None = None) -> str:
+    """A select list that packs the rows of `selected`, with their `count`.
+
+    A text of more than `longest` bytes is left out, and the column `longest` then shows that.
     """
-    inner = ", ".join(f"{field.aggregated} AS f{at}" for at, field in enumerate(fields))
-    outer, lengths = [], []
+    items = ["count(*) AS count"]
     for at, field in enumerate(fields):
         if field.dtype != "O":
-            outer.append(f"{db.packed(f'array_agg(f{at})')} AS f{at}")
+            items.append(f"{db.packed(f'array_agg(f{at})')} AS f{at}")
             continue
-        lengths.append(f"octet_length(f{at})")
-        text = f"CASE WHEN {lengths[-1]} <= {longest} THEN f{at} END" if longest else f"f{at}"
-        outer.append(f"string_agg({text}, '{_SEPARATOR}') AS f{at}")
-    if longest and lengths:
-        outer.append(f"ceil(avg({' + '.join(lengths)}))::bigint AS letters")
-        outer.append(f"max(greatest({', '.join(lengths)})) > {longest} AS cut")
-    return inner, ", ".join(outer)
+        text = f"f{at}"
+        if longest is not None:
+            text = f"CASE WHEN octet_length({text}) <= {longest} THEN {text} END"
+        joined = f"string_agg({text}, '{_SEPARATOR}')"
+        items.append(f"{db.packed_text(joined)} AS f{at}")
+    if longest is not None:
+        lengths = ", ".join(_lengths(fields))
+        items.append(f"max(greatest({lengths})) AS longest" if lengths else "0 AS longest")
+    return ", ".join(items)
 
 
-def received(db: Connection, fields: Sequence[Field], row: dict[str, Any]) -> dict[Field, Values]:
-    """The columns in the row that `aggregates` gave, which is emptied to free its memory."""
-    columns = {}
+def received(
+    db: Connection, fields: Sequence[Field], row: dict[str, Any]
+) -> tuple[dict[Field, Values], int]:
+    """The columns in a row of `aggregated`, and the bytes that their texts take in Python.
+
+    They are taken out of the row, to free its memory.
+    """
+    columns, text_bytes = {}, 0
     for at, field in enumerate(fields):
         resources().check()
         value = row.pop(f"f{at}")
         if value is None:
             columns[field] = np.empty(0, field.dtype)
         elif field.dtype == "O":
-            columns[field] = _split(value)
+            value = db.unpacked_text(value)
+            columns[field] = texts = _split(value)
+            if value.isascii():
+                text_bytes += len(value) + (_EMPTY_TEXT - len(_SEPARATOR)) * len(texts)
+            else:
+                text_bytes += sum(map(sys.getsizeof, texts.tolist())) + 16 * len(texts)
         else:
             columns[field] = db.unpacked(value, field.dtype)
-    return columns
+    return columns, text_bytes
+
+
+def batches(columns: Sequence[Values], most_bytes: int) -> Iterator[slice]:
+    """Cut rows into stretches of about that size as they cross, by each text's own length."""
+    count, fixed = len(columns[0]), 12 * len(columns)
+    texts = [column for column in columns if column.dtype == object]
+    step = max(1, most_bytes // fixed)
+    for lo in range(0, count, step):
+        hi = min(lo + step, count)
+        if not texts:
+            yield slice(lo, hi)
+            continue
+        # A letter is up to four bytes, and usually one. A NULL has no length.
+        lengths = sum(np.fromiter(map(length_hint, c[lo:hi].tolist()), np.int64) for c in texts)
+        totals = np.cumsum(fixed + 2 * np.asarray(lengths))
+        cuts = (lo + 1 + np.flatnonzero(np.diff(totals // most_bytes))).tolist()
+        yield from map(slice, [lo, *cuts], [*cuts, hi])
+
+
+def batch_bytes() -> int:
+    """The size of a batch that goes to SQL. It is copied several times on its way."""
+    return min(16 << 20, resources().max_memory // 64)
 
 
 def _split(joined: str) -> Values:
@@ -134,6 +192,6 @@ def unnested(columns: Mapping[str, Values]) -> tuple[str, list[Any]]:
 
 def restored(name: str, column: Column) -> str:
     """`column`'s value, from the `verbatim` field that `unnested` calls `name`."""
-    null = {"i8": NULL_INT, "f8": NULL_FLOAT}.get(verbatim(column).dtype)
+    null = NULLS.get(verbatim(column).dtype)
     value = name if null is None else f"nullif({name}, '{null!r}')"
     return f"{value}::{column.type}"

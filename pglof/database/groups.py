@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from operator import length_hint
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from pglof.database.fields import NULL_FLOAT, NULL_INT, Values, unnested
 from pglof.database.relations import Column
 from pglof.engine.kernels import Index
 from pglof.engine.locations import find_locations
+from pglof.engine.resources import resources
 
 # For each partition column, the text of its value in each group. With no columns, one group.
 Labels = list[Values]
@@ -60,6 +62,9 @@ def _ranks(db: Connection, columns: Sequence[Column], labels: Labels) -> Index:
     """Texts that differ can be equal values: 1.0 and 1.00, or any two cases of a citext."""
     if not label_count(labels):
         return np.empty(0, np.int32)
+    # They cross whole, and the server sorts them.
+    letters = sum(sum(map(length_hint, texts.tolist())) for texts in labels)
+    resources().require(8 * letters, "comparing the values of partition_by")
     source, parameters = typed_labels(columns, labels)
     order = ", ".join(f"p{at}" for at in range(1, len(columns) + 1))
     row = db.rows(

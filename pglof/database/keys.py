@@ -26,6 +26,12 @@ class Key:
         return len(self.columns) == 1 and self.columns[0].scalar in INTEGERS
 
     @property
+    def can_be_logged(self) -> bool:
+        """A log holds arrays of keys, as text. The text of a regclass or its like is a name."""
+        odd = any(c.is_array or c.base.startswith("reg") for c in self.columns)
+        return not (self.is_made_up or odd)
+
+    @property
     def text(self) -> str:
         if len(self.columns) == 1:
             return as_text(self.columns[0])

@@ -14,11 +14,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from pglof.database import spill
-from pglof.database.build import Outcome, build_in_memory, clear
+from pglof.database.build import Outcome, build_in_memory, clear, report
 from pglof.database.source import Source
 from pglof.database.store import NOWHERE, PAGE, Store
-from pglof.engine import tile_stages
-from pglof.engine.arrays import spans
+from pglof.engine import diagnosis, tile_stages
+from pglof.engine.arrays import offsets, spans
 from pglof.engine.cutting import Regions, cut_regions
 from pglof.engine.directory import OUTLIERS, make_entries
 from pglof.engine.locations import find_locations
@@ -89,7 +89,7 @@ def build_by_regions(store: Store, runner: Runner) -> Outcome:
     runner.prepare()
     regions = _plan_regions(store, runner.workers)
     pieces = spill.pieces(source, runner.workers)
-    counts = np.sum(runner.run(_scatter, [(piece, regions) for piece in pieces]), axis=0).tolist()
+    causes = np.sum(runner.run(_scatter, [(piece, regions) for piece in pieces]), axis=0)
     made = [region for region in runner.run(_make_tiles, range(regions.total)) if region]
     runner.run(_search_region, made)
     marks += [time.perf_counter()] * 2
@@ -106,14 +106,19 @@ def build_by_regions(store: Store, runner: Runner) -> Outcome:
         store.save(tiles, before, ids)
         store.save_fitted(ids, tiles.fitted)
         outliers = int(tiles.directory.entries[:, OUTLIERS].sum())
-    if counts[0] > counts[1]:
-        store.db.warn(
-            f"{counts[0] - counts[1]:,} of {counts[0]:,} rows in {source.label} cannot be scored: "
-            "their coordinates are missing or out of range",
-            "lof_check() lists them.",
-        )
+    report(store, causes, _group_sizes(made))
     seconds = np.diff([*marks, time.perf_counter()]).tolist()
-    return Outcome(counts[0], outliers, [counts[1]] * 4, seconds)
+    return Outcome(int(causes.sum()), outliers, [int(causes[SCORABLE])] * 4, seconds)
+
+
+def _group_sizes(made: list[dict[str, Any]]) -> diagnosis.Groups:
+    """A group can lie in several regions."""
+    ids, locations, rows = (
+        np.concatenate([np.empty(0, np.int64), *(region[name] for region in made)])
+        for name in ("groups", "locations", "rows")
+    )
+    which = np.unique(ids, return_inverse=True)[1]
+    return diagnosis.Groups(*(np.bincount(which, c).astype(np.int64) for c in (locations, rows)))
 
 
 def prepare(store: Store) -> None:
@@ -147,7 +152,7 @@ def _plan_regions(store: Store, workers: int) -> Regions:
     size = capacity if workers == 1 else min(capacity, 1 + total // (2 * workers))
     share = min(1.0, _SAMPLES_PER_REGION / size, capacity / max(total, 1))
     with released():
-        rows = source.read([], tail="WHERE random() < $1::float8", parameters=[share])
+        rows = source.read([], tail=f"WHERE random() < {share!r}")
     points, cause = embed(rows.coordinates, source.settings.spherical)
     groups = store.group_ids(rows.labels).astype(np.int32)[rows.groups]
     first = find_locations(points, groups, cause == SCORABLE).first_row
@@ -155,9 +160,9 @@ def _plan_regions(store: Store, workers: int) -> Regions:
 
 
 def _scatter(store: Store, source: Source, argument: tuple[str, Regions]) -> list[int]:
-    """Send a piece of the source to its regions. Gives its rows, and how many are usable."""
+    """Send a piece of the source to its regions. Gives `count_causes` of its rows."""
     origin, regions = argument
-    counts = [0, 0]
+    causes = diagnosis.count_causes(np.empty(0, np.int8))
     for rows in source.stream(source.stored_fields, max(1, _capacity(store) // 2), origin):
         points, cause = embed(rows.coordinates, source.settings.spherical)
         groups = store.group_ids(rows.labels, add=True).astype(np.int32)[rows.groups]
@@ -165,8 +170,8 @@ def _scatter(store: Store, source: Source, argument: tuple[str, Regions]) -> lis
         store.write_rows([column[bad] for column in rows.columns], np.full(len(bad), NOWHERE))
         chunk = spill.Chunk(points, groups, rows.columns).taken(good)
         spill.write(store, chunk, regions.of(chunk.points, chunk.groups), regions.total)
-        counts = [counts[0] + len(cause), counts[1] + len(good)]
-    return counts
+        causes += diagnosis.count_causes(cause)
+    return [int(count) for count in causes]
 
 
 def _make_tiles(store: Store, _: Source, region: int) -> dict[str, Any] | None:
@@ -211,7 +216,12 @@ def _make_tiles(store: Store, _: Source, region: int) -> dict[str, Any] | None:
             forest, chunk.points, numbers.astype(np.int32), size, 1, spherical
         ).own
         store.write_rows(chunk.columns, addresses[own])
-    return {"tiles": tiles.tolist(), "groups": ids.tolist()}
+    return {
+        "tiles": tiles.tolist(),
+        "groups": ids.tolist(),
+        "locations": np.diff(forest.bounds).tolist(),
+        "rows": np.diff(offsets(copies)[forest.bounds]).tolist(),
+    }
 
 
 @contextmanager

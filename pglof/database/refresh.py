@@ -2,25 +2,34 @@
 
 from __future__ import annotations
 
-import json
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
-from pglof.database import storage, triggers
+import numpy as np
+
+from pglof.database import storage, triggers, views
 from pglof.database.analysis import Answer
 from pglof.database.build import Outcome
-from pglof.database.catalog import Tracked, definition, find_tracked
+from pglof.database.catalog import Tracked, definition, tracked_by_id, tracked_of
 from pglof.database.changes import apply_changes
-from pglof.database.connection import Connection, DatabaseError, quoted
+from pglof.database.connection import Connection, DatabaseError, as_json
 from pglof.database.large_build import build
 from pglof.database.relations import describe
 from pglof.database.source import Source
 from pglof.database.store import Store
 from pglof.engine.model import STAGES
-from pglof.engine.resources import released
+from pglof.engine.resources import released, resources
 from pglof.engine.tile_search import TooWideError
-from pglof.errors import NO_OBJECT, NO_PRIVILEGE, WRONG_STATE, LofError
+from pglof.errors import (
+    CONFLICT,
+    INTERNAL,
+    LOCK_UNAVAILABLE,
+    NO_OBJECT,
+    NO_PRIVILEGE,
+    WRONG_STATE,
+    LofError,
+)
 
 Builder = Callable[[Store], Outcome]
 _NOTHING = Outcome(0, 0, [0] * 4, [0.0] * 4)
@@ -29,16 +38,21 @@ _QUICK_REBUILD = 50_000
 
 _STATE = """
 SELECT pglof.fault(t) AS fault, pglof.blind_spot(t) AS blind_spot,
-       pglof.fingerprint(t.id, t.source, t.reads) AS fingerprint,
-       (SELECT rows FROM pglof.owned WHERE id = t.id) AS rows, log.*,
-       ARRAY(SELECT c.relname::text FROM pg_depend AS d JOIN pg_class AS c ON c.oid = d.objid
-             WHERE d.refclassid = 'pg_namespace'::regclass AND d.classid = 'pg_class'::regclass
-               AND d.refobjid = '{schema}'::regnamespace
-               AND c.relkind = 'r' AND c.relpersistence = 'u') AS scratch
-FROM pglof.visible AS t, (SELECT coalesce(sum(count), 0)::bigint AS pending,
-                                 bool_or(keys IS NULL) AS must_rebuild FROM {log}) AS log
-WHERE t.id = {id}
+       pglof.fingerprint(t.id, t.source, t.reads, t.key_count) AS fingerprint,
+       (SELECT rows FROM pglof.owned WHERE id = t.id) AS rows,
+       to_regclass('pglof_' || t.id || '.changes') IS NOT NULL AS hides_keys
+FROM pglof.visible AS t WHERE t.id = $1::bigint
 """
+_LOG = """
+SELECT coalesce(sum(count), 0)::bigint AS pending, bool_or(keys IS NULL) AS must_rebuild,
+       (SELECT last_value <> 0 FROM pglof.failure_{id}) AS has_failed
+FROM {log}
+"""
+_SCRATCH = """
+SELECT s.relation::text AS name FROM pglof.stored_relations($1::bigint::integer) AS s
+WHERE s.is_table AND (SELECT relpersistence = 'u' FROM pg_class WHERE oid = s.relation)
+"""
+_NOTE = "SELECT pglof.note_outcome($1::bigint::integer, $2::text)::text"
 
 
 def refresh(
@@ -48,27 +62,25 @@ def refresh(
     builder: Builder | None = None,
 ) -> Answer:
     """Refresh a view, a table's views, or all that the caller may. `builder` does any rebuild."""
+    # A client has done this already, in a transaction that no failure here can undo.
+    if db.in_server:
+        db.rows("SELECT pglof.settle_mine($1::bigint::oid)::text", source)
     if source is not None:
-        found = find_tracked(db, "$1::bigint::oid IN (t.view::oid, t.source::oid)", source)
-        if not found:
-            raise LofError(
-                f"{describe(db, source).label} is not tracked, or not for you to see",
-                "lof_track() starts that, and lof_status lists what is tracked.",
-                NO_OBJECT,
-            )
+        found = tracked_of(db, source) or _refuse_untracked(db, source)
         return [row for view in found for row in refresh_view(db, view, bool(rebuild), builder)]
     answer = []
     for view in db.rows(
-        "SELECT id, view::text FROM pglof.visible "
-        "WHERE may_refresh AND pglof.is_alive(source, view) ORDER BY id"
+        "SELECT id, view::text, current_setting('transaction_isolation') AS isolation "
+        "FROM pglof.visible WHERE may_refresh AND view IS NOT NULL ORDER BY id"
     ):
         # One broken view must not keep the others stale. lof_status goes on showing it.
         try:
             with db.savepoint():
-                for tracked in find_tracked(db, "t.id = $1::bigint", view["id"]):
+                for tracked in tracked_by_id(db, view["id"]):
                     answer += refresh_view(db, tracked, bool(rebuild), builder)
         except (LofError, DatabaseError) as error:
-            if error.sqlstate.startswith("40"):
+            # Only there is it the caller's whole transaction that must be tried again.
+            if error.sqlstate == CONFLICT and view["isolation"] != "read committed":
                 raise
             db.warn(f"{view['view']} was not refreshed: {error.message}")
     # Last, since its locks are held until the commit.
@@ -76,12 +88,36 @@ def refresh(
     return answer
 
 
+def _refuse_untracked(db: Connection, source: int) -> NoReturn:
+    label = describe(db, source).label
+    for lost in db.rows(
+        "SELECT problem FROM pglof.unrecorded WHERE $1::bigint::oid IN (source, view)", source
+    ):
+        raise LofError(f"cannot refresh {label}: {lost['problem']}", sqlstate=WRONG_STATE)
+    raise LofError(
+        f"{label} is not tracked, or not for you to see",
+        "lof_track() starts that, and lof_status lists what is tracked.",
+        NO_OBJECT,
+    )
+
+
 def refresh_view(
     db: Connection, tracked: Tracked, rebuild: bool, builder: Builder | None = None
 ) -> Answer:
-    if tracked.is_mine:
+    if not tracked.is_mine:
+        return _refresh_for_owner(db, tracked, rebuild)
+    try:
         with released():
             return _refresh_own(db, tracked, rebuild, builder)
+    except Exception as error:
+        failure = getattr(error, "sqlstate", None) or INTERNAL
+        # These say only that another refresh was at work.
+        if failure not in (CONFLICT, LOCK_UNAVAILABLE):
+            db.after_failure(_NOTE, tracked.id, failure)
+        raise
+
+
+def _refresh_for_owner(db: Connection, tracked: Tracked, rebuild: bool) -> Answer:
     if not tracked.may_refresh or not db.in_server:
         raise LofError(
             f'permission denied to refresh {tracked.view}, which belongs to "{tracked.owner}"',
@@ -90,72 +126,99 @@ def refresh_view(
             else "Connect as that role: in a client, a refresh cannot shed the rights of another.",
             NO_PRIVILEGE,
         )
-    report = db.rows(
-        "UPDATE pglof.refreshable SET rebuild = $2::boolean WHERE id = $1::bigint AND ($2::boolean "
-        "OR (SELECT (pglof.health(t)).is_fresh FROM pglof.visible AS t WHERE t.id = $1::bigint) "
-        "IS NOT TRUE) RETURNING report::text",
+    for state in db.rows(
+        "SELECT pglof.fault(t) AS fault, (pglof.health(t)).is_fresh "
+        "FROM pglof.visible AS t WHERE t.id = $1::bigint",
         tracked.id,
-        rebuild,
-    )
-    if report and report[0]["report"]:
-        return [{**row, "view": tracked.view} for row in json.loads(report[0]["report"])]
-    return _report(tracked, _NOTHING)
+    ):
+        _refuse_fault(tracked, state["fault"])
+        if state["is_fresh"] and not rebuild:
+            break
+        for done in db.rows(
+            "UPDATE pglof.refreshable SET rebuild = $2::boolean WHERE id = $1::bigint "
+            "RETURNING stage_rows, stage_seconds",
+            tracked.id,
+            rebuild,
+        ):
+            if done["stage_rows"] and done["stage_seconds"]:
+                return _report(tracked, done["stage_rows"], done["stage_seconds"])
+    return _report(tracked, _NOTHING.rows_changed, _NOTHING.seconds)
+
+
+def _refuse_fault(tracked: Tracked, fault: str | None) -> None:
+    if fault:
+        cause, _, mend = fault.rpartition(": run ")
+        hint = f"Run {mend}." if cause else None
+        raise LofError(f"cannot refresh {tracked.view}: {cause or mend}", hint, WRONG_STATE)
 
 
 def _refresh_own(
     db: Connection, tracked: Tracked, rebuild: bool, builder: Builder | None
 ) -> Answer:
     # The lock comes first, so that all below sees what the refresher before us committed.
-    if not db.rows("SELECT id FROM pglof.owned WHERE id = $1::bigint FOR UPDATE", tracked.id):
+    if not db.rows("SELECT pglof.claim($1::bigint::integer) AS won", tracked.id)[0]["won"]:
         return []
     started = time.perf_counter()
-    tracked = find_tracked(db, "t.id = $1::bigint", tracked.id)[0]
-    state = db.rows(_STATE.format(schema=tracked.schema, log=tracked.log, id=tracked.id))[0]
-    if state["fault"]:
-        fault, _, mend = state["fault"].rpartition(": run ")
-        hint = f"Run {mend}." if fault else None
-        raise LofError(f"cannot refresh {tracked.view}: {fault or mend}", hint, WRONG_STATE)
+    tracked = tracked_by_id(db, tracked.id)[0]
+    state = dict(db.rows(_STATE, tracked.id)[0])
+    _refuse_fault(tracked, state["fault"])
+    state |= db.rows(_LOG.format(log=tracked.log, id=tracked.id))[0]
     source = tracked.open(db)
 
     outcome = None
-    if not rebuild and not state["scratch"] and _may_follow_log(tracked, source, state):
-        outcome = _NOTHING if not state["pending"] else _try_changes(db, tracked, source)
-    rows, outliers = "rows + $2::bigint", "outliers + $3::bigint"
+    if not rebuild and _may_follow_log(db, tracked, source, state):
+        outcome = _try_changes(db, tracked, source, state) if state["pending"] else _NOTHING
+    rows, outliers = "rows + $1::bigint", "outliers + $2::bigint"
     if outcome is None:
         outcome = _rebuild(db, tracked, source, state, builder or build)
-        rows, outliers = "$2::bigint", "$3::bigint"
+        rows, outliers = "$1::bigint", "$2::bigint"
     # Writing is counted with the last stage.
-    seconds = [*outcome.seconds[:3], time.perf_counter() - started - sum(outcome.seconds[:3])]
-    report = _report(tracked, outcome._replace(seconds=seconds))
+    rest = time.perf_counter() - started - sum(outcome.seconds[:3])
+    seconds = [*outcome.seconds[:3], max(rest, 0.0)]
     tracked.update(
         db,
-        f"last_refresh = $1::text::jsonb, rows = {rows}, outliers = {outliers}, "
-        "refreshed_at = clock_timestamp()",
-        json.dumps(report),
+        f"rows = {rows}, outliers = {outliers}, stage_rows = pglof.unpack($3), "
+        "stage_seconds = pglof.unpack($4), refreshed_at = clock_timestamp()",
         outcome.rows,
         outcome.outliers,
+        np.array(outcome.rows_changed),
+        np.array(seconds),
     )
-    return report
+    if state["has_failed"]:
+        db.rows(_NOTE, tracked.id, None)
+    return _report(tracked, outcome.rows_changed, seconds)
 
 
-def _may_follow_log(tracked: Tracked, source: Source, state: dict[str, Any]) -> bool:
-    if tracked.generation is None or state["blind_spot"] or state["must_rebuild"]:
+def _may_follow_log(
+    db: Connection, tracked: Tracked, source: Source, state: dict[str, Any]
+) -> bool:
+    if tracked.generation is None or tracked.is_inherited:
         return False
-    if state["fingerprint"] != tracked.fingerprint:
+    if state["blind_spot"] or state["must_rebuild"] or state["fingerprint"] != tracked.fingerprint:
+        return False
+    # Scratch tables are what a build on a cluster left when its client died.
+    if db.rows(_SCRATCH, tracked.id):
         return False
     # A change rescores about 5k rows, each at twice the cost that it has in a rebuild.
     cheaper = state["pending"] <= max(50, (state["rows"] or 0) // (10 * source.settings.ks[-1]))
     return not state["pending"] or (
-        cheaper and source.settings.is_local and source.coordinates.dimensions == tracked.dimensions
+        cheaper and source.settings.is_local and tracked.holds_points_like(source)
     )
 
 
-def _try_changes(db: Connection, tracked: Tracked, source: Source) -> Outcome | None:
+def _try_changes(
+    db: Connection, tracked: Tracked, source: Source, state: dict[str, Any]
+) -> Outcome | None:
     """None, with nothing written, where only a rebuild will do."""
     store = Store(db, tracked, source, tracked.generation or 0, source.coordinates.dimensions)
+    logs = [tracked.log, tracked.hidden_log] if state["hides_keys"] else [tracked.log]
+    sizes = " + ".join(f"(SELECT coalesce(sum(pg_column_size(keys)), 0) FROM {t})" for t in logs)
     try:
         with released(), db.savepoint():
-            return apply_changes(store)
+            # The server holds logged keys as text, as arrays, and as the rows that they become.
+            logged = db.rows(f"SELECT ({sizes})::bigint AS bytes")[0]["bytes"]
+            resources().require(8 * logged, "reading the log")
+            return apply_changes(store, state["pending"], state["hides_keys"])
     except (TooWideError, LofError):
         # Past the memory limit, damaged tiles, or rows that make sense only beside the others.
         return None
@@ -171,7 +234,8 @@ def _rebuild(
     db: Connection, tracked: Tracked, source: Source, state: dict[str, Any], builder: Builder
 ) -> Outcome:
     schema = tracked.schema
-    options, reads, attnums = definition(source)
+    if tracked.is_inherited:
+        views.refuse_altered(db, tracked, source)
     if tracked.watched:
         triggers.write_function(db, tracked, source)
     unfit = "resets them" in (state["blind_spot"] or "")
@@ -179,16 +243,22 @@ def _rebuild(
         triggers.attach(db, tracked, source)
     # The fingerprint is taken and the log emptied before the source is read. Whatever commits in
     # between is then both read and still pending, and applying a change twice does no harm.
+    defined = definition(source)
     tracked.update(
         db,
         "options = $1::text::jsonb, reads = $2::text[], attnums = $3::text[]::integer[], "
-        "source_oid = source::oid, fingerprint = pglof.fingerprint(id, source, $2::text[])",
-        options,
-        reads,
-        attnums,
+        "source_oid = $4::bigint, is_inherited = false, "
+        "fingerprint = pglof.fingerprint(id, $4::bigint::oid, $2::text[], key_count)",
+        as_json(defined["options"]),
+        defined["reads"],
+        [str(number) for number in defined["attnums"]],
+        source.relation.oid,
     )
+    # In this order, no change is left counted without its keys.
+    if state["hides_keys"]:
+        db.rows(f"DELETE FROM {tracked.hidden_log}")
     db.rows(f"DELETE FROM {tracked.log}")
-    _drop(db, schema, state["scratch"])
+    _drop_scratch(db, tracked)
     generation = db.rows(f"SELECT nextval('{schema}.generations') AS next")[0]["next"]
     store = Store(db, tracked, source, generation, source.coordinates.dimensions)
     outcome = builder(store)
@@ -196,16 +266,15 @@ def _rebuild(
     store.write_nowhere()
     for table in ("groups", "directory", "tiles"):
         db.rows(f"DELETE FROM {schema}.{table} WHERE generation <> $1::bigint", generation)
-    _drop(
-        db,
-        schema,
-        db.rows(_STATE.format(schema=schema, log=tracked.log, id=tracked.id))[0]["scratch"],
-    )
-    if tracked.generation is None:
-        storage.create_indexes(db, tracked, source)
+    _drop_scratch(db, tracked)
+    storage.create_indexes(db, tracked, source)
     storage.analyze(db, tracked)
     tracked.update(
-        db, "generation = $1::bigint, dimensions = $2::bigint", generation, store.dimensions
+        db,
+        "generation = $1::bigint, dimensions = $2::bigint, srid = $3::bigint",
+        generation,
+        store.dimensions,
+        source.coordinates.srid,
     )
     if unfit and (state["rows"] or 0) > _QUICK_REBUILD:
         # Last, so that writers wait only for the commit. It changes the fingerprint, and the
@@ -214,13 +283,13 @@ def _rebuild(
     return outcome
 
 
-def _drop(db: Connection, schema: str, tables: list[str]) -> None:
-    for table in tables:
-        db.rows(f"DROP TABLE {quoted(schema, table)}")
+def _drop_scratch(db: Connection, tracked: Tracked) -> None:
+    for table in db.rows(_SCRATCH, tracked.id):
+        db.rows(f"DROP TABLE {table['name']}")
 
 
-def _report(tracked: Tracked, outcome: Outcome) -> Answer:
+def _report(tracked: Tracked, rows_changed: list[int], seconds: list[float]) -> Answer:
     return [
-        {"view": tracked.view, "stage": stage, "rows_changed": rows, "duration": seconds}
-        for stage, rows, seconds in zip(STAGES, outcome.rows_changed, outcome.seconds, strict=True)
+        {"view": tracked.view, "stage": stage, "rows_changed": rows, "duration": duration}
+        for stage, rows, duration in zip(STAGES, rows_changed, seconds, strict=True)
     ]

@@ -19,13 +19,14 @@ _DESCRIBE = """
 SELECT c.relname::text, c.relnamespace::regnamespace::text AS schema, c.relkind::text,
        c.relhassubclass, c.relpersistence = 't' AS temporary, c.reltuples::float8,
        a.attname::text, a.attnum::integer,
-       format_type(a.atttypid, a.atttypmod) AS type, format_type(a.atttypid, -1) AS any_length,
+       format_type(plain.type, plain.modifier) AS type, format_type(plain.type, -1) AS any_length,
        CASE WHEN a.attcollation <> 0 THEN a.attcollation::regcollation::text END AS collation,
        base.*,
        (SELECT array_position(k.conkey, a.attnum) FROM pg_constraint AS k
         WHERE k.conrelid = c.oid AND k.contype = 'p') AS key_place
 FROM pg_class AS c
 LEFT JOIN pg_attribute AS a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
+LEFT JOIN LATERAL pglof.plain_type(a.atttypid, a.atttypmod) AS plain ON true
 LEFT JOIN LATERAL (
     WITH RECURSIVE chain(type, in_array, depth) AS (
         SELECT a.atttypid, false, 0
@@ -49,7 +50,7 @@ WHERE c.oid = $1::bigint::oid ORDER BY a.attnum
 class Column:
     name: str
     sql: str  # Its value, in a query that calls the relation `s`.
-    type: str
+    type: str  # For a domain, the type beneath it.
     base: str  # The name of the base type beneath any domain or array; else empty.
     any_length: str = ""  # Its type without a modifier, so that a cast cuts nothing off.
     base_type: str = ""

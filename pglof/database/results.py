@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.database.fields import NULL_INT, Values
+from pglof.database.fields import NULL_INT, Values, batch_bytes, batches
 from pglof.engine.arrays import taken
 from pglof.engine.reference import RowScores
 from pglof.engine.scores import most_outlying_first
@@ -24,6 +24,26 @@ class Batch(NamedTuple):
     ints: dict[str, Values | None]
     floats: dict[str, Values]
     texts: dict[str, Values | None]
+
+
+def bounded(result: Iterator[Batch]) -> Iterator[Batch]:
+    """The same rows, with batches cut smaller where their texts are long."""
+    # Taken now, for the batches are made after the call has returned.
+    most_bytes = batch_bytes()
+    return (piece for batch in result for piece in _cut(batch, most_bytes))
+
+
+def _cut(batch: Batch, most_bytes: int) -> Iterator[Batch]:
+    texts = [column for column in batch.texts.values() if column is not None]
+    if not texts:
+        yield batch
+        return
+    for rows in batches(texts, most_bytes):
+        ints, words = (
+            {name: None if column is None else column[rows] for name, column in columns.items()}
+            for columns in (batch.ints, batch.texts)
+        )
+        yield Batch(ints, {name: column[rows] for name, column in batch.floats.items()}, words)
 
 
 def id_and_key(keys: Values) -> tuple[Values | None, Values | None]:

@@ -39,7 +39,7 @@ def score_rows(source: Source, rows: Rows) -> tuple[Model, RowScores]:
     found = diagnosis.row_scores(model)
     diagnosis.report_unscored(found, source.label, source.db)
     if source.partition:
-        diagnosis.report_small_groups(model, source.db)
+        diagnosis.report_small_groups(diagnosis.Groups.of(model.layout), source.settings, source.db)
     return model, found
 
 

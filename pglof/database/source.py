@@ -13,15 +13,13 @@ from pglof.database.connection import Connection
 from pglof.database.fields import Field, Values, verbatim
 from pglof.database.groups import Labels, group_rows, label_count
 from pglof.database.keys import Key, find_key
+from pglof.database.reading import Columns, Query, Reader, TooLargeError
 from pglof.database.relations import Column, Relation
 from pglof.engine.kernels import Floats, Index
 from pglof.engine.model import bytes_per_row
 from pglof.engine.resources import MemoryLimitError, resources
-from pglof.errors import PAST_LIMIT
+from pglof.errors import OUT_OF_MEMORY
 from pglof.options import Options, Settings
-
-# PostgreSQL holds no value, and so no packed row, of 1 GB or more.
-_LARGEST = 900 << 20
 
 
 @dataclass
@@ -79,102 +77,89 @@ class Source:
         return rows
 
     def read(
-        self,
-        wanted: Sequence[Field],
-        settings: Settings | None = None,
-        *,
-        head: str = "",
-        origin: str | None = None,
-        tail: str = "",
-        extra: str = "",
-        parameters: Sequence[Any] = (),
+        self, wanted: Sequence[Field], settings: Settings | None = None, *, tail: str = ""
     ) -> Rows:
-        """Read in one statement, and refuse as soon as scoring the rows could not fit in memory.
+        """Read from one snapshot. Refuse as soon as scoring the rows could not fit in memory."""
+        settings = settings or self.settings
+        reader, query = self._reader(wanted), Query(f"{self.relation.sql} AS s", tail)
+        each = self.row_bytes(wanted, settings)
 
-        The statement is: `head` SELECT ... `extra` FROM (SELECT ... FROM `origin` `tail`).
-        """
-        settings, budget = settings or self.settings, resources()
-        everything = self._fields(wanted)
-        texts = sum(field.dtype == "O" for field in everything)
-        letters = self._sampled_letters(everything)
-        # A sample can miss long texts, so they are left out until their total is known to fit.
-        # A statement with a head writes, and cannot be run twice.
-        for guarded in (texts and not head, False):
-            each, crossing, kept = self._row_bytes(wanted, settings, letters)
-            most = max(0, min((budget.max_memory - budget.planned) // each, _LARGEST // crossing))
-            longest = str(each // (5 * texts)) if guarded else None
-            inner, outer = fields.aggregates(self.db, everything, longest)
-            row = self.db.rows(
-                f"{head} SELECT {outer}, count(*) AS count {extra} FROM (SELECT {inner} FROM "
-                f"{origin or self.relation.sql + ' AS s'} {tail} LIMIT {most + 1}) AS r",
-                *parameters,
-            )[0]
-            letters = row.get("letters") or letters
-            each, crossing, kept = self._row_bytes(wanted, settings, letters)
-            count, whole = row["count"], row["count"] <= most
-            guess = count if whole or origin else max(count, int(self.relation.estimated_rows))
-            what = f"scoring {self.label} at k = {settings.ks[-1]}"
-            budget.require(guess * each, what, at_least=not whole and guess == count)
-            if not whole or count * crossing > _LARGEST:
-                raise MemoryLimitError(
-                    f"the columns of {self.label} come to more than one call can read",
-                    "lof_track() works tile by tile, and has no such limit.",
-                    PAST_LIMIT,
-                )
-            if not row.get("cut"):
-                break
-        budget.planned += count * kept
-        return self._rows(everything, wanted, row)
+        def check(count: int, text_bytes: int, is_whole: bool = False) -> None:
+            need = count * each + text_bytes
+            # The planner's estimate says how much is needed, but only the rows read can refuse.
+            guess = count if is_whole else max(count, int(self.relation.estimated_rows))
+            if resources().planned + need > resources().max_memory:
+                what = f"scoring {self.label} at k = {settings.ks[-1]}"
+                at_least = not is_whole and guess == count
+                resources().require(need * guess // max(count, 1), what, at_least)
+
+        columns = None
+        if not reader.prefers_pieces:
+            try:
+                columns = self._at_once(reader, query, each)
+            except TooLargeError as found:
+                check(found.count, 0, found.is_whole)
+        columns = columns or reader.in_pieces(query, check)
+        check(columns.count, columns.text_bytes, is_whole=True)
+        return self._kept(wanted, columns)
+
+    def read_some(self, wanted: Sequence[Field], query: Query, most: int | None = None) -> Rows:
+        """Read a few rows by a statement that does more. One that writes must give `most` rows."""
+        reader = self._reader(wanted)
+        try:
+            if most is None:
+                return self._kept(wanted, self._at_once(reader, query, 0))
+            most = min(most, reader.most_at_once(64, self.row_bytes(wanted)))
+            return self._kept(wanted, reader.at_once(query, most, reader.longest_at_once(most)))
+        except TooLargeError:
+            raise MemoryLimitError(
+                f"these rows of {self.label} need more memory than the limit",
+                "Raise the limit with pglof install --max-memory.",
+                OUT_OF_MEMORY,
+            ) from None
 
     def stream(self, wanted: Sequence[Field], batch: int, origin: str) -> Iterator[Rows]:
-        """Read any number of rows from one snapshot, a batch at a time."""
-        everything = self._fields(wanted)
-        inner, outer = fields.aggregates(self.db, everything)
-        types = {"i8": "int8", "f8": "float8", "O": "text"}
-        shape = ", ".join(
-            f"f{at} {types[field.dtype]}{'[]' * (field.width > 1)}"
-            for at, field in enumerate(everything)
-        )
-        self.db.rows(f"DECLARE pglof_rows NO SCROLL CURSOR FOR SELECT {inner} FROM {origin}")
-        fetch = f"SELECT {outer} FROM pglof.fetch_rows('pglof_rows', {batch}) AS r({shape})"
-        while len((rows := self._rows(everything, wanted, self.db.rows(fetch)[0])).groups):
-            yield rows
-        self.db.rows("SELECT pglof.close_cursor('pglof_rows')")
+        """Read any number of rows from one snapshot, about `batch` at a time."""
+        text_bytes = 4 * fields.batch_bytes()
+        for columns in self._reader(wanted).in_batches(Query(origin), batch, text_bytes):
+            yield self._rows(wanted, columns)
 
-    def row_bytes(self, wanted: Sequence[Field]) -> int:
-        """About the most memory that reading and scoring take for each row."""
-        letters = self._sampled_letters(self._fields(wanted))
-        return self._row_bytes(wanted, self.settings, letters)[0]
+    def row_bytes(self, wanted: Sequence[Field], settings: Settings | None = None) -> int:
+        """About the most memory that scoring takes for each row, without the letters of texts."""
+        dimensions = self.coordinates.dimensions
+        return 8 * len(wanted) + bytes_per_row(dimensions, settings or self.settings)
 
-    def _row_bytes(
-        self, wanted: Sequence[Field], settings: Settings, letters: int
-    ) -> tuple[int, int, int]:
-        """A row's peak memory; its size as it crosses; and what it holds beside the engine."""
-        everything = self._fields(wanted)
-        texts = sum(field.dtype == "O" for field in everything)
-        crossing = 12 * sum(field.width for field in everything) + letters
-        kept = 8 * len(wanted) + 60 * texts + letters
-        scoring = bytes_per_row(self.coordinates.dimensions, settings)
-        return kept + max(4 * crossing, scoring), crossing, kept
+    def _at_once(self, reader: Reader, query: Query, each: int) -> Columns:
+        """Try with room for texts like the first few, and then with room for the longest."""
+        longest = max(40, 2 * self._longest_of_first(reader))
+        try:
+            return reader.at_once(query, reader.most_at_once(longest, each), longest)
+        except TooLargeError as found:
+            most = reader.most_at_once(found.longest, each)
+            if not found.is_whole or found.count > most:
+                raise
+            return reader.at_once(query, most, found.longest)
 
-    def _sampled_letters(self, everything: Sequence[Field]) -> int:
-        lengths = [f"coalesce(octet_length({f.sql}), 0)" for f in everything if f.dtype == "O"]
-        if not lengths:
+    def _longest_of_first(self, reader: Reader) -> int:
+        if not reader.texts:
             return 0
-        return int(
-            self.db.rows(
-                "SELECT coalesce(ceil(avg(length)), 0)::bigint AS letters FROM (SELECT "
-                f"{' + '.join(lengths)} AS length FROM {self.relation.sql} AS s LIMIT 200) AS r"
-            )[0]["letters"]
-        )
+        lengths = ", ".join(f"octet_length({f.sql})" for f in reader.fields if f.dtype == "O")
+        first = f"SELECT greatest({lengths}) AS length FROM {self.relation.sql} AS s LIMIT 200"
+        row = self.db.rows(f"SELECT coalesce(max(length), 0) AS longest FROM ({first}) AS r")[0]
+        return int(row["longest"])
 
-    def _fields(self, wanted: Sequence[Field]) -> list[Field]:
+    def _reader(self, wanted: Sequence[Field]) -> Reader:
         needed = [*self.coordinates.fields, *map(verbatim, self.partition)]
-        return list(dict.fromkeys([*wanted, *needed]))
+        return Reader(self.db, list(dict.fromkeys([*wanted, *needed])))
 
-    def _rows(self, everything: list[Field], wanted: Sequence[Field], row: dict[str, Any]) -> Rows:
-        received = fields.received(self.db, everything, row)
+    def _kept(self, wanted: Sequence[Field], columns: Columns) -> Rows:
+        """Rows whose keys and texts are held to the end of the call."""
+        resources().planned += 8 * len(wanted) * columns.count + columns.text_bytes
+        return self._rows(wanted, columns)
+
+    def _rows(self, wanted: Sequence[Field], columns: Columns) -> Rows:
+        received = columns.values
         matrix = self.coordinates.matrix(received)
         values = [received[verbatim(column)] for column in self.partition]
         groups, labels = group_rows(self.db, self.partition, values, len(matrix))
-        return Rows(matrix, groups, labels, [received[field] for field in wanted], row)
+        return Rows(matrix, groups, labels, [received[field] for field in wanted], columns.extra)

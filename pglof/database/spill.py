@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.database.connection import Connection
-from pglof.database.fields import Values
+from pglof.database.connection import as_json
+from pglof.database.fields import NULLS, Values, batch_bytes
 from pglof.database.source import Source
 from pglof.database.store import Store
 from pglof.engine.arrays import grouped
@@ -34,14 +34,17 @@ def table(store: Store) -> str:
     return f"{store.tracked.schema}.scratch_{store.generation}"
 
 
-def create_scratch(db: Connection, name: str, columns: str) -> None:
+def create_scratch(store: Store, name: str, columns: str) -> None:
     """Being unlogged marks a table as scratch: a rebuild drops all such when it starts and ends."""
+    db = store.db
     db.rows(f"CREATE UNLOGGED TABLE {name} ({columns}); SELECT pglof.make_private('{name}')::text")
+    if db.rows("SELECT pglof.secured_tables($1::bigint::oid)", store.source.relation.oid):
+        db.rows(f"ALTER TABLE {name} ENABLE ROW LEVEL SECURITY")
 
 
 def create(store: Store) -> None:
     name = table(store)
-    create_scratch(store.db, name, "region integer, count integer, places bytea, rest bytea")
+    create_scratch(store, name, "region integer, count integer, places bytea, rest bytea")
     store.db.rows(
         f"ALTER TABLE {name} ALTER places SET STORAGE EXTERNAL, ALTER rest SET STORAGE EXTERNAL;"
         f"CREATE INDEX ON {name} (region);"
@@ -83,11 +86,17 @@ def write(store: Store, chunk: Chunk, regions: Index, total: int) -> None:
 
 
 def read(store: Store, region: int, batch: int, with_columns: bool) -> Iterator[Chunk]:
-    """A region's rows, in chunks of about `batch`."""
+    """A region's rows, in chunks of about `batch`, or fewer where their texts are long."""
     stored = store.db.rows(
-        f"SELECT ctid::text, count FROM {table(store)} WHERE region = $1::bigint", region
+        f"SELECT ctid::text, count, octet_length(rest) AS bytes FROM {table(store)} "
+        "WHERE region = $1::bigint",
+        region,
     )
-    batches = np.cumsum([0, *(row["count"] for row in stored)])[:-1] // max(batch, 1)
+    shares = [row["count"] / max(batch, 1) for row in stored]
+    if with_columns:
+        most_bytes = 4 * batch_bytes()
+        shares = np.maximum(shares, [row["bytes"] / most_bytes for row in stored]).tolist()
+    batches = np.cumsum([0, *shares])[:-1].astype(np.int64)
     for number in np.unique(batches):
         rows = store.db.rows(
             f"SELECT places, {'rest' if with_columns else 'NULL::bytea AS rest'} "
@@ -103,20 +112,30 @@ def read(store: Store, region: int, batch: int, with_columns: bool) -> Iterator[
 
 
 def _saved(arrays: list[Values]) -> bytes:
-    """Never as a pickle: the table's owner could swap in one that runs code in the server."""
+    """Never as a pickle: the table's owner could swap in one that runs code in the server.
+
+    What stands for NULL differs between processes, so each array is followed by its NULLs' places.
+    """
     file = io.BytesIO()
     for array in arrays:
+        nulls = np.empty(0, np.int64)
         if array.dtype == object:
-            array = np.frombuffer(json.dumps(array.tolist()).encode(), np.uint8)
+            text = as_json(array.tolist()).encode("utf-8", "surrogateescape")
+            array = np.frombuffer(text, np.uint8)
+        elif array.dtype.str[1:] in NULLS:
+            nulls = np.flatnonzero(array == NULLS[array.dtype.str[1:]])
         np.save(file, array, allow_pickle=False)
+        np.save(file, nulls, allow_pickle=False)
     return file.getvalue()
 
 
 def _loaded(data: bytes) -> list[Values]:
     file, arrays = io.BytesIO(data), []
     while file.tell() < len(data):
-        array = np.load(file, allow_pickle=False)
-        arrays.append(
-            np.array(json.loads(array.tobytes()), object) if array.itemsize == 1 else array
-        )
+        array, nulls = (np.load(file, allow_pickle=False) for _ in range(2))
+        if array.itemsize == 1:
+            array = np.array(json.loads(array.tobytes().decode("utf-8", "surrogateescape")), object)
+        elif len(nulls):
+            array.flat[nulls] = NULLS[array.dtype.str[1:]]
+        arrays.append(array)
     return arrays

@@ -10,7 +10,7 @@ import numpy as np
 from pglof.database import fields
 from pglof.database.catalog import Tracked
 from pglof.database.connection import Connection
-from pglof.database.fields import Values
+from pglof.database.fields import Values, batch_bytes
 from pglof.database.groups import Labels, label_count, typed_labels
 from pglof.database.source import Source
 from pglof.engine.directory import BOXES, ID, SLOTS, Directory, entry_width
@@ -49,6 +49,12 @@ class Store:
         """The dimensions of the stored points."""
         settings = self.source.settings
         return 3 if settings.spherical else settings.components or self.dimensions
+
+    @property
+    def row_columns(self) -> str:
+        """The columns of the rows table that a build or a refresh fills."""
+        places = range(1, len(self.source.stored_columns) + 1)
+        return ", ".join(["location", *(f"c{at}" for at in places)])
 
     def group_ids(self, labels: Labels, add: bool = False) -> Ints:
         """The id of each label's group: -1, or with `add` a new id, where there is none."""
@@ -159,7 +165,10 @@ class Store:
         stored = self.source.stored_columns
         values = {"location": locations, **{f"c{at}": c for at, c in enumerate(columns, 1)}}
         casts = ", ".join(fields.restored(f"c{at}", c) for at, c in enumerate(stored, 1))
-        self._write(values, f"INSERT INTO {self.table('rows')} SELECT location, {casts} FROM", "")
+        head = (
+            f"INSERT INTO {self.table('rows')} ({self.row_columns}) SELECT location, {casts} FROM"
+        )
+        self._write(values, head, "")
 
     def write_scores(self, rows: ScoreRows, group_ids: Ints, replace: bool = False) -> None:
         values = {**rows._asdict(), "group_id": group_ids[rows.group_id]}
@@ -230,11 +239,8 @@ class Store:
                 yield row["tile"], row["part"], row["data"]
 
     def _write(self, values: Mapping[str, Values], head: str, tail: str) -> None:
-        first = next(iter(values.values()))
-        letters = sum(len(str(c[0])) for c in values.values() if len(c) and c.dtype == object)
-        batch = max(1, _batch_bytes() // (12 * len(values) + 2 * letters))
-        for lo in range(0, len(first), batch):
-            source, parameters = fields.unnested({n: c[lo : lo + batch] for n, c in values.items()})
+        for rows in fields.batches(list(values.values()), batch_bytes()):
+            source, parameters = fields.unnested({name: c[rows] for name, c in values.items()})
             self.db.rows(f"{head} {source} AS u {tail}", *parameters)
 
     def _write_blobs(self, table: str, blobs: Iterable[tuple[int, int, bytes]], tail: str) -> None:
@@ -243,7 +249,7 @@ class Store:
         for blob in blobs:
             pending.append(blob)
             size += len(blob[2]) + 100
-            if size > _batch_bytes():
+            if size > batch_bytes():
                 self._flush(table, pending, tail)
                 pending, size = [], 0
         if pending:
@@ -258,8 +264,3 @@ class Store:
             np.array(second),
             list(data),
         )
-
-
-def _batch_bytes() -> int:
-    """A batch is copied several times on its way in."""
-    return min(16 << 20, resources().max_memory // 64)

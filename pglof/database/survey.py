@@ -10,6 +10,7 @@ from pglof.database.baselines import Baseline, Computed, Stored
 from pglof.database.fields import unnested
 from pglof.database.groups import Labels
 from pglof.database.keys import key_texts
+from pglof.database.reading import Query
 from pglof.database.scoring import first_rows
 from pglof.database.storage import stored_key, under_source_names
 from pglof.engine import diagnosis
@@ -170,13 +171,13 @@ class _OfStored:
     def _pick(self, query: str, *parameters: Any) -> Picked:
         """Read a query of stored rows and their `lof`. Each scan of it keeps its order."""
         renamed = under_source_names(self._source)
-        rows = self._source.read(
-            [],
+        picking = Query(
             head=f"WITH picked AS MATERIALIZED ({query})",
             origin=f"(SELECT {renamed} FROM picked AS r) AS s",
             extra=f", ARRAY(SELECT {self._key.text} FROM picked AS r) AS keys, "
             "ARRAY(SELECT lof FROM picked) AS lof",
             parameters=parameters,
         )
+        rows = self._source.read_some([], picking)
         lof = np.array(rows.extra["lof"], float)
         return Picked(rows.extra["keys"], rows.coordinates, rows.groups, rows.labels, lof)

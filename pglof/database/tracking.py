@@ -6,8 +6,8 @@ from typing import Any
 
 from pglof.database import storage, triggers, views
 from pglof.database.analysis import Answer
-from pglof.database.catalog import Tracked, definition, find_tracked, open_source
-from pglof.database.connection import Connection, literal, quoted
+from pglof.database.catalog import Tracked, definition, open_source, tracked_by_id, tracked_of
+from pglof.database.connection import Connection, as_json, literal, quoted
 from pglof.database.refresh import refresh_view
 from pglof.database.source import Source
 from pglof.errors import (
@@ -25,7 +25,7 @@ _FACTS = """
 SELECT current_setting('transaction_isolation') AS isolation,
        pg_has_role(c.relowner, 'USAGE') AS may_track, c.relowner::regrole::text AS owner,
        pg_get_userbyid(c.relowner) = current_user AS is_mine,
-       pglof.unwatchable(c.oid) AS unwatchable, c.relrowsecurity AS has_policies
+       pglof.unwatchable(c.oid) AS unwatchable
 FROM pg_class AS c WHERE c.oid = $1::bigint::oid
 """
 
@@ -43,18 +43,22 @@ def track(
     db.rows("SELECT pglof.sweep($1::bigint::oid)::text", opened.relation.oid)
     schema, name = _choose_name(db, opened, name)
     key = opened.key
-    watched = not (facts["unwatchable"] or key.is_made_up or any(c.is_array for c in key.columns))
+    watched = (
+        not facts["unwatchable"] and key.can_be_logged and bool(storage.key_equality(db, opened))
+    )
+    record = {
+        **definition(opened),
+        "key_count": 0 if key.is_made_up else len(key.columns),
+        "watched": watched,
+        "finds_metric": opened.coordinates.finds_metric,
+    }
     number = db.rows(
-        "INSERT INTO pglof.owned (options, reads, attnums, source, source_oid, key_count, watched) "
-        "VALUES ($1::text::jsonb, $2::text[], $3::text[]::integer[], $4::bigint::oid, $4::bigint, "
-        "$5::bigint, $6::boolean) RETURNING id",
-        *definition(opened),
+        "UPDATE pglof.trackable SET definition = $1::text::jsonb "
+        "WHERE source = $2::bigint::oid RETURNING id",
+        as_json(record),
         opened.relation.oid,
-        0 if key.is_made_up else len(key.columns),
-        watched and storage.key_equality(db, opened) is not None,
     )[0]["id"]
-    db.rows("SELECT pglof.make_storage($1::bigint::integer)::text", number)
-    tracked = find_tracked(db, "t.id = $1::bigint", number)[0]
+    tracked = tracked_by_id(db, number)[0]
     if schema is None:
         schema = tracked.schema
         db.notice(f"you cannot create views beside {opened.label}, so they are in schema {schema}")
@@ -62,9 +66,9 @@ def track(
         db, tracked, opened, [f"{schema}.{quoted(name + end)}" for end in views.SUFFIXES], facts
     )
 
-    tracked = find_tracked(db, "t.id = $1::bigint", number)[0]
+    tracked = tracked_by_id(db, number)[0]
     if not tracked.watched:
-        why = facts["unwatchable"] or "the source has no unique key"
+        why = facts["unwatchable"] or "the source has no unique key that triggers can log"
         db.notice(f"{why}, so its changes go unseen and each lof_refresh is a rebuild")
     if build is not False:
         refresh_view(db, tracked, rebuild=True)
@@ -104,17 +108,20 @@ def _choose_name(db: Connection, source: Source, name: str | None) -> tuple[str 
     """
     relation, schema = source.relation, source.relation.schema
     if name is None:
-        name = relation.name.encode()[: _LONGEST_NAME - 4].decode(errors="ignore") + "_lof"
+        stem = relation.name
+        while _size(f"{stem}_lof") > _LONGEST_NAME:
+            stem = stem[:-1]
+        name = f"{stem}_lof"
     elif "." in name:
         found = db.rows(
             "SELECT oid::regnamespace::text AS schema FROM pg_namespace WHERE nspname = $1::text",
             name.partition(".")[0],
         )
         schema, name = (found[0]["schema"], name.partition(".")[2]) if found else (schema, name)
-    if not 0 < len(name.encode()) <= _LONGEST_NAME:
+    if not 0 < _size(name) <= _LONGEST_NAME:
         raise LofError(f"name must be 1 to {_LONGEST_NAME} bytes long, to leave room for suffixes")
 
-    for other in find_tracked(db, "t.source::oid = $1::bigint::oid", relation.oid):
+    for other in tracked_of(db, relation.oid):
         if other.view.endswith((f".{name}", f".{quoted(name)}")):
             raise LofError(
                 f"{source.label} is already tracked, as {other.view}",
@@ -140,6 +147,10 @@ def _choose_name(db: Connection, source: Source, name: str | None) -> tuple[str 
     return (schema if place["may_create"] or schema != relation.schema else None), name
 
 
+def _size(name: str) -> int:
+    return len(name.encode("utf-8", "surrogateescape"))
+
+
 def _create(
     db: Connection, tracked: Tracked, source: Source, names: list[str], facts: dict[str, Any]
 ) -> None:
@@ -151,11 +162,6 @@ def _create(
             f"CREATE VIEW {name} AS {query}",
             f"COMMENT ON VIEW {name} IS {literal(comment)}",
         ]
-    if facts["has_policies"]:
-        # With no policy, this shuts out the roles that may read every table but not every row.
-        statements += [
-            f"ALTER TABLE {schema}.{t} ENABLE ROW LEVEL SECURITY" for t in storage.TABLES
-        ]
     if not facts["is_mine"]:
         inner = [
             *storage.TABLES,
@@ -166,10 +172,11 @@ def _create(
         statements += [f"ALTER TABLE {schema}.{name} OWNER TO {owner}" for name in inner]
         statements += [f"ALTER TABLE {name} OWNER TO {owner}" for name in names]
     db.rows(";".join(statements))
-    tracked.update(db, "view = $1::text::regclass", names[0])
+    db.rows(f"SELECT pglof.mark_first_view({tracked.id}, $1::text::regclass)::text", names[0])
     if tracked.watched:
         triggers.write_function(db, tracked, source)
         db.rows(f"ALTER FUNCTION {schema}.log() OWNER TO {owner}")
     db.rows("SELECT pglof.share(t)::text FROM pglof.visible AS t WHERE id = $1::bigint", tracked.id)
+    db.rows(f"SELECT pglof.settle({tracked.id})::text")
     if tracked.watched:
         triggers.attach(db, tracked, source)

@@ -22,6 +22,9 @@ def write_function(db: Connection, tracked: Tracked, source: Source) -> None:
 
     The INSERT stays outside the EXCEPTION block, so that no subtransaction gets an id. It is left
     out where its grant is gone, as after a restore without privileges; lof_status sees that.
+
+    A dump of the source alone takes its triggers along, and in another database they can find
+    another table's function of this name. So the function checks which table it is called for.
     """
     function, names = f"{tracked.schema}.log()", [column.name for column in source.stored_columns]
     facts = db.rows(_FACTS, function, source.relation.oid, names)[0]
@@ -66,9 +69,16 @@ DECLARE
     changed bigint := 1;
     keys text[];
     may_log boolean;
+    may_hide boolean;
 BEGIN
     BEGIN
         may_log := has_table_privilege('{tracked.log}'::regclass, 'INSERT');
+        may_hide := has_table_privilege(to_regclass('{tracked.hidden_log}'), 'INSERT');
+        IF TG_RELID <> ALL (pglof.logged_tables({tracked.id})) THEN
+            PERFORM FROM pg_partition_ancestors(TG_RELID) AS parent
+            WHERE parent = pglof.source_of({tracked.id});
+            IF NOT FOUND THEN RETURN NULL; END IF;
+        END IF;
         IF TG_LEVEL = 'ROW' THEN
             IF TG_OP = 'INSERT' THEN {of_rows("NEW")};
             ELSIF TG_OP = 'DELETE' THEN {of_rows("OLD")};
@@ -84,6 +94,12 @@ BEGIN
         keys := NULL;
     END;
     IF may_log AND changed > 0 THEN
+        IF may_hide AND keys IS NOT NULL THEN
+            INSERT INTO {tracked.hidden_log} VALUES (keys);
+            keys := '{{}}';
+        ELSIF NOT may_hide THEN
+            keys := NULL;
+        END IF;
         INSERT INTO {tracked.log} VALUES (changed, keys);
     END IF;
     RETURN NULL;

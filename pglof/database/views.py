@@ -2,14 +2,26 @@
 
 from __future__ import annotations
 
+from typing import Any
+
+from pglof.database import storage
 from pglof.database.catalog import Tracked
-from pglof.database.connection import literal, quoted
+from pglof.database.connection import Connection, DatabaseError, literal, quoted
 from pglof.database.source import Source
 from pglof.database.storage import key_text, stored_key
 from pglof.engine.packing import SLOT_BITS, SLOT_MASK, Part
+from pglof.errors import WRONG_STATE, LofError
 
 SCORE_COLUMNS = ("lof", "is_outlier", "k_distance", "lrd")
 SUFFIXES = ("", "_outliers", "_neighbors")
+
+_VIEWS = """
+SELECT v.view::text AS name, v.is_inner, pg_get_viewdef(v.view) AS query,
+       (SELECT string_agg(quote_ident(attname), ', ' ORDER BY attnum) FROM pg_attribute
+        WHERE attrelid = v.view AND attnum > 0) AS columns
+FROM pglof.views_of($1::bigint::integer) AS v
+WHERE pg_has_role(pglof.owner_of(v.view), current_user, 'USAGE')
+"""
 
 
 def definitions(tracked: Tracked, source: Source) -> list[tuple[str, str]]:
@@ -45,6 +57,33 @@ def definitions(tracked: Tracked, source: Source) -> list[tuple[str, str]]:
         (f"{scores} AND s.lof > {cutoff} ORDER BY s.lof DESC", f"The outliers of {name}, {since}"),
         (neighbors, f"The neighbours of each row of {name}, {since}"),
     ]
+
+
+def refuse_altered(db: Connection, tracked: Tracked, source: Source) -> None:
+    """Raise unless each view is as lof_track makes it: a former owner could remove its guard."""
+    schema = tracked.schema
+    outer = [query for query, _ in definitions(tracked, source)]
+    inner = [storage.shared_query(tracked, table) for table in storage.TABLES]
+    for view in db.rows(_VIEWS, tracked.id):
+        queries = inner if view["is_inner"] else outer
+        if not any(_defines(db, schema, query, view) for query in queries):
+            raise LofError(
+                f"cannot refresh {tracked.view}: its former owner altered {view['name']}",
+                f"Run lof_untrack({literal(tracked.view)}), then lof_track again.",
+                WRONG_STATE,
+            )
+
+
+def _defines(db: Connection, schema: str, query: str, view: dict[str, Any]) -> bool:
+    """Whether PostgreSQL prints the query as it does the view, given the view's column names."""
+    try:
+        with db.savepoint():
+            db.rows(f"CREATE VIEW {schema}.expected ({view['columns']}) AS {query}")
+            printed = db.rows(f"SELECT pg_get_viewdef('{schema}.expected') AS query")[0]["query"]
+            db.rows(f"DROP VIEW {schema}.expected")
+    except DatabaseError:
+        return False  # It has more columns than the query.
+    return bool(printed == view["query"])
 
 
 def _neighbors(source: Source, schema: str, generation: str, joined: str) -> str:

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from pglof.engine.kernels import Floats
+from pglof.engine.arrays import offsets
+from pglof.engine.kernels import Floats, Ints, Mask
 from pglof.engine.metric import MISSING, OUT_OF_RANGE, SCORABLE
 from pglof.engine.model import Layout, Model
 from pglof.engine.reference import RowScores, for_rows
@@ -44,17 +45,33 @@ def refuse_swapped(coordinates: Floats, settings: Settings, name: str) -> None:
         )
 
 
-def group_sizes(layout: Layout, settings: Settings) -> np.ndarray:
-    """How many neighbours-to-be each group holds: rows under `keep`, else locations."""
-    if settings.duplicates == "keep":
-        return np.bincount(layout.groups, layout.copies, len(layout.forest.roots)).astype(np.int64)
-    return np.diff(layout.forest.bounds)
+class Groups(NamedTuple):
+    """How many locations, and how many rows with usable coordinates, each group holds."""
+
+    locations: Ints
+    rows: Ints
+
+    @classmethod
+    def of(cls, layout: Layout) -> Groups:
+        bounds = layout.forest.bounds
+        return cls(np.diff(bounds), np.diff(offsets(layout.copies)[bounds]))
+
+    def sizes(self, settings: Settings) -> Ints:
+        """Each group's neighbours-to-be: rows under `keep`, else locations."""
+        return self.rows if settings.duplicates == "keep" else self.locations
+
+    def are_scored(self, settings: Settings) -> Mask:
+        return self.sizes(settings) > settings.ks[-1]
+
+
+def group_sizes(layout: Layout, settings: Settings) -> Ints:
+    return Groups.of(layout).sizes(settings)
 
 
 def refuse_unusable(layout: Layout, name: str) -> None:
     if len(layout.cause) and not len(layout.copies):
         raise LofError(
-            f"no row of {name} can be scored: {_causes(layout.cause, 0)}",
+            f"no row of {name} can be scored: {_causes(count_causes(layout.cause))}",
             "Check that these are the coordinate columns, and that they hold numbers.",
             BAD_DATA,
         )
@@ -79,27 +96,42 @@ def refuse_unscorable(model: Model, name: str, partitioned: bool) -> None:
 
 def report_unscored(scores: RowScores, name: str, listener: Listener) -> None:
     unscored = np.isnan(scores.lof)
-    if count := np.count_nonzero(unscored):
-        few = np.count_nonzero(scores.cause[unscored] == SCORABLE)
-        listener.warn(
-            f"{count:,} of {counted(len(unscored), 'row')} in {name} cannot be scored: "
-            + _causes(scores.cause, int(few)),
-            "lof_check() lists them.",
-        )
+    if unscored.any():
+        _warn_unscored(len(unscored), count_causes(scores.cause[unscored]), name, listener)
 
 
-def report_small_groups(model: Model, listener: Listener) -> None:
-    settings, layout = model.fitted.settings, model.layout
-    scored = group_sizes(layout, settings) > settings.ks[-1]
-    if cramped := np.count_nonzero(scored & (np.diff(layout.forest.bounds) < 2 * settings.ks[0])):
+def report_build(
+    causes: Ints, groups: Groups, settings: Settings, name: str, listener: Listener
+) -> None:
+    """`report_unscored`, given only `count_causes` of all the rows and the groups' sizes."""
+    unscored = causes.copy()
+    unscored[SCORABLE] = groups.rows[~groups.are_scored(settings)].sum()
+    if unscored.any():
+        _warn_unscored(int(causes.sum()), unscored, name, listener)
+
+
+def count_causes(cause: np.ndarray) -> Ints:
+    return np.bincount(cause, minlength=1 + max(SCORABLE, MISSING, OUT_OF_RANGE))
+
+
+def _warn_unscored(total: int, unscored: Ints, name: str, listener: Listener) -> None:
+    listener.warn(
+        f"{unscored.sum():,} of {counted(total, 'row')} in {name} cannot be scored: "
+        + _causes(unscored),
+        "lof_check() lists them.",
+    )
+
+
+def report_small_groups(groups: Groups, settings: Settings, listener: Listener) -> None:
+    scored = groups.are_scored(settings)
+    if cramped := np.count_nonzero(scored & (groups.locations < 2 * settings.ks[0])):
         listener.notice(
             f"{counted(int(cramped), 'group')} with under {2 * settings.ks[0]} locations (2k), "
             "where no row can stand out",
             "A smaller k suits small groups.",
         )
     if settings.contamination is not None:
-        rows = np.bincount(layout.groups, layout.copies, len(scored))[scored].astype(np.int64)
-        totals, times = np.unique(rows, return_counts=True)
+        totals, times = np.unique(groups.rows[scored], return_counts=True)
         flags = np.array([share_of(settings.contamination, n) for n in totals.tolist()])
         if blind := int(times[flags == 0].sum()):
             listener.notice(
@@ -109,10 +141,11 @@ def report_small_groups(model: Model, listener: Listener) -> None:
             )
 
 
-def _causes(cause: np.ndarray, few: int) -> str:
+def _causes(unscored: Ints) -> str:
+    """A row that is SCORABLE and has no score is in too small a group."""
     counts = {
-        "with missing or non-numeric coordinates": np.count_nonzero(cause == MISSING),
-        "out of range": np.count_nonzero(cause == OUT_OF_RANGE),
-        "in a group with too few locations": few,
+        "with missing or non-numeric coordinates": unscored[MISSING],
+        "out of range": unscored[OUT_OF_RANGE],
+        "in a group with too few locations": unscored[SCORABLE],
     }
     return ", ".join(f"{count:,} {why}" for why, count in counts.items() if count)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import psycopg
 
 from pglof.errors import LofError
-from pglof.install import host, state
+from pglof.install import host, language, state
 from pglof.install.errors import explain
 from pglof.install.public import public_objects
 from pglof.install.runtime import Runtime, current_build
@@ -57,7 +57,7 @@ def _examine(connection: Connection) -> Iterator[Finding]:
     installation = state.read_installation(connection)
     if installation is None:
         if superuser:
-            yield _language(connection)
+            yield _language(connection, is_needed=False)
         yield Finding("installation", "pglof is not in this database", "Run pglof install.")
         return
     yield _version(installation)
@@ -65,21 +65,26 @@ def _examine(connection: Connection) -> Iterator[Finding]:
     if installation.runtime is None:
         yield Finding("language", "installed without PL/Python, so the client computes")
         return
-    yield (language := _language(connection))
-    if language.fix:
-        return
     if superuser:
-        yield (python := _python(connection))
-        if python.fix:
+        yield (found := _language(connection, is_needed=True))
+        if found.fix:
+            return
+        yield (found := _python(connection))
+        if found.fix:
             return
     yield _runtime(connection, installation.runtime)
 
 
-def _language(connection: Connection) -> Finding:
-    if state.language_is_available(connection):
+def _language(connection: Connection, is_needed: bool) -> Finding:
+    """Only a superuser can try the language, and the trial is undone."""
+    with connection.transaction(force_rollback=True):
+        obstacle = language.obstacle(connection)
+    if obstacle is None:
         return Finding("language", "the server has plpython3u")
-    fix = f"On the server (Debian or Ubuntu): {state.language_package(connection)}"
-    return Finding("language", "the server lacks plpython3u", fix)
+    if not is_needed:
+        return Finding("language", f"{obstacle}, so pglof would compute in clients")
+    fix = "Give the server a working PL/Python, or run pglof install --no-python."
+    return Finding("language", obstacle, fix)
 
 
 def _version(installation: Installation) -> Finding:
@@ -90,9 +95,9 @@ def _version(installation: Installation) -> Finding:
     if installation.version != state.VERSION:
         detail = f"the database has pglof {installation.version}, and the client {state.VERSION}"
         return Finding("version", detail, "Run pglof install.")
-    if installation.runtime and installation.runtime.build != current_build():
-        detail = f"the server has build {installation.runtime.build}, the client {current_build()}"
-        return Finding("version", detail, _REINSTALL)
+    if installation.build != current_build():
+        detail = f"the database has build {installation.build}, the client {current_build()}"
+        return Finding("version", detail, "Run pglof install.")
     return Finding("version", f"pglof {state.VERSION} in both the database and the client")
 
 
@@ -126,7 +131,11 @@ def _python(connection: Connection) -> Finding:
 
 
 def _runtime(connection: Connection, runtime: Runtime) -> Finding:
-    reason = value(connection, "SELECT pglof.load_runtime()")
+    try:
+        reason = value(connection, "SELECT pglof.load_runtime()")
+    except psycopg.errors.UndefinedFile as error:
+        fix = "Run pglof doctor as a superuser, who can examine PL/Python."
+        return Finding("runtime", explain(error).message, fix)
     if reason is not None:
         return Finding("runtime", reason, _REINSTALL)
     return Finding("runtime", f"loads from {runtime.paths[0]}")

@@ -1,23 +1,23 @@
 """Install or upgrade pglof in one transaction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePosixPath
 
+import sqlalchemy
 from psycopg import sql
 
 from pglof.errors import LofError
-from pglof.install import host, runtime, state
-from pglof.install.migrate import migrate
+from pglof.install import host, language, runtime, state, upgrade
+from pglof.install.migrate import migrate, newest_revision
 from pglof.install.privileges import default_grants_suspended
 from pglof.install.progress import Progress, silent
 from pglof.install.public import public_objects
 from pglof.install.runtime import Runtime
 from pglof.install.scripts import scripts
-from pglof.install.session import Connection, lock, transaction, value
+from pglof.install.session import Connection, lock, patiently, transaction, value
 from pglof.install.state import Installation
 
 DEFAULT_SCHEMA = "public"
-DEFAULT_MAX_MEMORY = "4GB"
 _LONGEST_NAME = 63
 
 
@@ -51,32 +51,76 @@ def install(
         schema = _choose_schema(schema, earlier)
         limit = _choose_max_memory(connection, max_memory, earlier)
         earlier_runtime = earlier.runtime if earlier else None
-        obstacle = _obstacle_to_python(connection) if python else "--no-python was given"
+        obstacle = language.obstacle(connection) if python else "--no-python was given"
         if obstacle and python and earlier_runtime:
             raise LofError(
                 f"pglof runs inside this database, and cannot be upgraded there: {obstacle}",
                 hint="Mend that, or pass --no-python to compute in clients from now on.",
             )
         shipped = None if obstacle else _ship(connection, runtime_dir, earlier_runtime, progress)
-        installation = Installation(state.VERSION, schema, shipped, limit)
-
-        progress("Installing the SQL functions")
-        _create_schema(connection, schema)
-        if earlier and earlier.schema != schema:
-            _move_public_objects(connection, earlier.schema, schema)
-        with default_grants_suspended(connection):
-            _create_schema(connection, "pglof")
-            migrate(wrapped)
-            state.write_installation(connection, installation)
-            for script in scripts(schema, shipped):
-                connection.execute(script)
-                # At once, for the later scripts hold up readers of tracked views until the commit.
-                if "FUNCTION pglof.warm()" in script:
-                    _warm(connection, progress)
-        # CREATE OR REPLACE keeps the owner of whatever already had one of our names.
-        for found in public_objects(connection, schema):
-            state.refuse_untrusted(connection, found.identity, found.owner)
+        installation = Installation(
+            state.VERSION, schema, shipped, limit, runtime.current_build(), newest_revision()
+        )
+        if earlier:
+            _upgrade(connection, wrapped, earlier, installation, progress)
+        else:
+            progress("Installing the SQL functions")
+            _apply(connection, wrapped, installation, None)
+            _warm(connection, installation, progress)
+        _refuse_untrusted_objects(connection, schema)
     return Outcome(installation, _without_python(obstacle) if obstacle else None)
+
+
+def _apply(
+    connection: Connection,
+    wrapped: sqlalchemy.Connection,
+    installation: Installation,
+    earlier: Installation | None,
+) -> None:
+    """Bring the tables up to date, and run the scripts."""
+    _create_schema(connection, installation.schema)
+    with default_grants_suspended(connection, installation.schema):
+        _create_schema(connection, "pglof")
+        migrate(wrapped, earlier.revision if earlier else None)
+        for script in scripts(installation):
+            connection.execute(script)
+
+
+def _upgrade(
+    connection: Connection,
+    wrapped: sqlalchemy.Connection,
+    earlier: Installation,
+    installation: Installation,
+    progress: Progress,
+) -> None:
+    schema = installation.schema
+    _refuse_untrusted_objects(connection, earlier.schema)
+    # It would fire on the installer's own statements, half way through. The last script makes it.
+    if value(connection, "SELECT true FROM pg_event_trigger WHERE evtname = 'pglof'"):
+        connection.execute("DROP EVENT TRIGGER pglof")
+
+    def install_afresh(stand_in: str) -> None:
+        _apply(connection, wrapped, replace(installation, schema=stand_in), None)
+        # Here, where it holds up nobody.
+        _warm(connection, installation, progress)
+
+    def replace_objects() -> None:
+        _create_schema(connection, schema)
+        if earlier.schema != schema:
+            _move_public_objects(connection, earlier.schema, schema)
+        tables_change = earlier.revision != installation.revision
+        with upgrade.replacing(connection, schema, wanted, tables_change):
+            _apply(connection, wrapped, installation, earlier)
+
+    wanted = upgrade.rehearse(connection, schema, install_afresh)
+    progress("Installing the SQL functions")
+    patiently(connection, replace_objects, progress)
+
+
+def _refuse_untrusted_objects(connection: Connection, schema: str) -> None:
+    """CREATE OR REPLACE keeps the owner of whatever already had one of our names."""
+    for found in public_objects(connection, schema):
+        state.refuse_untrusted(connection, found.identity, found.owner)
 
 
 def _choose_schema(schema: str | None, earlier: Installation | None) -> str:
@@ -93,24 +137,15 @@ def _choose_schema(schema: str | None, earlier: Installation | None) -> str:
 def _choose_max_memory(
     connection: Connection, size: str | None, earlier: Installation | None
 ) -> int:
-    if size is None and earlier:
-        return earlier.max_memory
-    limit: int = value(connection, "SELECT pg_size_bytes(%s)", [size or DEFAULT_MAX_MEMORY])
+    if size is None:
+        return earlier.max_memory if earlier else state.DEFAULT_MAX_MEMORY
+    limit: int = value(connection, "SELECT pg_size_bytes(%s)", [size])
     if limit < 1 << 20:
         raise LofError(
             f"a memory limit of {limit} bytes is too small",
             hint="Pass --max-memory with a unit, such as 512MB or 8GB.",
         )
     return limit
-
-
-def _obstacle_to_python(connection: Connection) -> str | None:
-    if not state.is_superuser(connection):
-        return "PL/Python needs a superuser"
-    if not state.language_is_available(connection):
-        package = state.language_package(connection)
-        return f"the server lacks PL/Python (on Debian or Ubuntu: {package})"
-    return None
 
 
 def _without_python(obstacle: str) -> str:
@@ -124,7 +159,6 @@ def _without_python(obstacle: str) -> str:
 def _ship(
     connection: Connection, directory: str | None, earlier: Runtime | None, progress: Progress
 ) -> Runtime:
-    connection.execute("CREATE EXTENSION IF NOT EXISTS plpython3u")
     server = host.describe(connection)
     if directory is None and earlier:
         # A database restored on another host names a directory that means nothing there.
@@ -146,13 +180,13 @@ def _equip_standby(
         )
     if installed.runtime is None:
         return Outcome(installed, "This standby needs nothing: pglof computes in clients.")
-    if installed.runtime.build != runtime.current_build():
+    if installed.build != runtime.current_build():
         raise LofError(
             "the primary has another build of pglof than this client",
             hint="Run pglof install on the primary first, from this client.",
         )
     runtime.ship(connection, host.describe(connection), installed.runtime, progress)
-    _warm(connection, progress)
+    _warm(connection, installed, progress)
     return Outcome(installed, "This server is a standby, so only the runtime was installed.")
 
 
@@ -171,6 +205,7 @@ def _move_public_objects(connection: Connection, old: str, new: str) -> None:
         connection.execute(move.format(sql.SQL(kind), sql.SQL(identity), sql.Identifier(new)))
 
 
-def _warm(connection: Connection, progress: Progress) -> None:
-    progress("Compiling the kernels (a minute or so, the first time)")
-    connection.execute("SELECT pglof.warm()")
+def _warm(connection: Connection, installation: Installation, progress: Progress) -> None:
+    if installation.runtime:
+        progress("Compiling the kernels (a minute or so, the first time)")
+        connection.execute("SELECT pglof.warm()")

@@ -10,6 +10,7 @@ _OBJECTS = """
 SELECT 'FUNCTION', p.oid::regprocedure::text, p.tableoid, p.oid, p.proowner
 FROM pg_proc p JOIN pg_namespace n ON n.oid = p.pronamespace
 WHERE n.nspname = %(schema)s AND p.proname = ANY (%(names)s)
+  AND p.proargnames[1] = 'source' AND p.proargtypes[0] = 'regclass'::regtype
   AND CASE WHEN p.prokind = 'f' THEN pg_get_functiondef(p.oid) ~ 'pglof' END
 UNION ALL
 SELECT 'TYPE', c.oid::regclass::text, t.tableoid, t.oid, c.relowner
@@ -31,7 +32,7 @@ class PublicObject(NamedTuple):
 
 
 def public_objects(connection: Connection, schema: str) -> list[PublicObject]:
-    """A function is pglof's if the scripts know its name and it calls into pglof."""
+    """A function is pglof's if the scripts know its name, and it takes a source into pglof."""
     names = {
         name for path in SQL.rglob("*.sql") for name in re.findall(r"\blof_\w+", path.read_text())
     }

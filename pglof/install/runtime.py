@@ -9,22 +9,21 @@ from pathlib import Path, PurePosixPath
 from pglof.errors import LofError
 from pglof.install import host, wheels
 from pglof.install.progress import Progress
-from pglof.install.resources import PACKAGE
+from pglof.install.resources import MIGRATIONS, PACKAGE, SQL
 from pglof.install.session import Connection
 
 
 @dataclass(frozen=True)
 class Runtime:
-    """The server's directories for sys.path (code, then libraries), and the code's hash."""
+    """The server's directories for sys.path: the code's, then the libraries'."""
 
     paths: tuple[str, ...]
-    build: str
 
 
 def current_build() -> str:
-    """A hash of the client's copy of pglof."""
+    """A hash of the client's copy of pglof: its code, its scripts and its revisions."""
     digest = hashlib.sha256()
-    for path in _files("*.py"):
+    for path in [*_files("*.py"), *sorted(SQL.rglob("*.*")), *sorted(MIGRATIONS.rglob("*.py"))]:
         digest.update(f"{path.relative_to(PACKAGE).as_posix()}\0".encode())
         digest.update(hashlib.sha256(path.read_bytes()).digest())
     return digest.hexdigest()[:16]
@@ -38,8 +37,7 @@ def plan(server: host.Host, directory: str | None) -> Runtime:
             f'the runtime directory "{root}" is not an absolute path',
             hint="Pass a full path on the server's host as --runtime-dir.",
         )
-    build = current_build()
-    return Runtime((str(root / f"pglof-{build}"), str(root / wheels.name(server))), build)
+    return Runtime((str(root / f"pglof-{current_build()}"), str(root / wheels.name(server))))
 
 
 def ship(connection: Connection, server: host.Host, runtime: Runtime, progress: Progress) -> None:

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 import re
 from dataclasses import fields
+from pathlib import Path
 
 from psycopg import sql
 
-from pglof.database.connection import PINNED
+from pglof.database.connection import PINNED, literal
 from pglof.install.resources import SQL
-from pglof.install.runtime import Runtime
+from pglof.install.state import Installation
 from pglof.options import PROBLEMS, Options
 
 
-def scripts(schema: str, runtime: Runtime | None) -> list[str]:
+def scripts(installation: Installation) -> list[str]:
     """The text of each file, in the order to run them. No runtime means no PL/Python."""
+    schema, runtime = installation.schema, installation.runtime
     k, *options = fields(Options)
     documented = "\n".join(
         f"  {o.name}: {o.metadata['help']} {' | '.join(o.metadata['choices'])}".rstrip()
@@ -28,11 +30,21 @@ def scripts(schema: str, runtime: Runtime | None) -> list[str]:
         "options_json": ", ".join(f"'{o.name}', pglof.as_json({o.name})" for o in options),
         "options_help": documented.replace("'", "''"),
         "problems": f"ARRAY{list(PROBLEMS)}",
+        "version": literal(installation.version),
+        "schema_name": literal(schema),
+        "runtime": f"ARRAY[{', '.join(map(literal, runtime.paths))}]" if runtime else "NULL",
+        "build": literal(installation.build or ""),
+        "max_memory": str(installation.max_memory),
+        "revision": literal(installation.revision),
     }
     if runtime:
         # Hexadecimal, so that no character of a path can end the function body that holds it.
         macros["runtime_paths"] = repr([path.encode().hex() for path in runtime.paths])
-        macros["build"] = repr(runtime.build)
+        macros["body"] = _expanded(SQL / "plpython" / "body.plpy", macros)
     folder = "plpython" if runtime else "managed"
     files = sorted([*SQL.glob("*.sql"), *SQL.glob(f"{folder}/*.sql")], key=lambda file: file.name)
-    return [re.sub(r"@(\w+)@", lambda m: macros[m[1]], file.read_text()) for file in files]
+    return [_expanded(file, macros) for file in files]
+
+
+def _expanded(file: Path, macros: dict[str, str]) -> str:
+    return re.sub(r"@(\w+)@", lambda found: macros[found[1]], file.read_text())

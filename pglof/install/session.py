@@ -1,22 +1,30 @@
 """The transaction that the installer works in."""
 
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import count
 from typing import Any, cast
 
 import psycopg
 import sqlalchemy
+from psycopg.errors import DeadlockDetected, LockNotAvailable
 from psycopg.rows import TupleRow
 from sqlalchemy.exc import DBAPIError
+
+from pglof.install.progress import Progress
 
 Connection = psycopg.Connection[TupleRow]
 
 _INSTALL_LOCK = int.from_bytes(b"pglof", "big")
 
+# Users' views are defined again from their text, whose constants must read back exactly.
 # Downloading and compiling outlast the timeouts that suit a database's usual queries.
 _SETTINGS = """
 SET LOCAL search_path = pg_catalog, pg_temp;
 SET LOCAL standard_conforming_strings = on;
+SET LOCAL extra_float_digits = 3;
+SET LOCAL DateStyle = ISO;
 SET LOCAL statement_timeout = 0;
 SET LOCAL idle_in_transaction_session_timeout = 0
 """
@@ -48,6 +56,25 @@ def transaction(dsn: str) -> Iterator[tuple[Connection, sqlalchemy.Connection]]:
 def lock(connection: Connection) -> None:
     """Wait for any other install or uninstall in this database."""
     connection.execute("SELECT pg_advisory_xact_lock(%s)", [_INSTALL_LOCK])
+
+
+def patiently(connection: Connection, work: Callable[[], None], progress: Progress) -> None:
+    """Do work that takes strong locks, again and again until it gets them all.
+
+    Others queue behind a request that waits, so the first tries give up soon.
+    """
+    for attempt in count():
+        try:
+            with connection.transaction():
+                connection.execute(f"SET LOCAL lock_timeout = {200 << min(attempt // 5, 5)}")
+                return work()
+        except (psycopg.Error, DBAPIError) as error:
+            cause = error.orig if isinstance(error, DBAPIError) else error
+            if not isinstance(cause, (LockNotAvailable, DeadlockDetected)):
+                raise
+        if not attempt:
+            progress("Waiting for the transactions that use pglof")
+        time.sleep(0.5)
 
 
 def value(connection: Connection, query: str, parameters: Sequence[object] | None = None) -> Any:

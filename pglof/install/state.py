@@ -1,53 +1,53 @@
-"""What a database already has: pglof's record of itself, the language, and the role's rights."""
+"""What a database already has: pglof's record of itself, and the role's rights."""
 
 from dataclasses import dataclass
-from importlib import metadata
 
 from packaging.version import Version
 
+from pglof import __version__
 from pglof.errors import NO_PRIVILEGE, LofError
 from pglof.install.runtime import Runtime
 from pglof.install.session import Connection, value
 
-VERSION = metadata.version("pglof")
+VERSION = __version__
+DEFAULT_MAX_MEMORY = 4 << 30
+
+# 0.1.0 kept its record as a row of a table, which a restore of the schema alone leaves empty.
+_FIRST_RELEASE = """
+SELECT jsonb_build_object('version', '0.1.0', 'revision', '0001', 'max_memory', %s::bigint,
+    'schema_name', (SELECT min(n.nspname::text) FROM pg_class c
+                    JOIN pg_namespace n ON n.oid = c.relnamespace
+                    WHERE c.relname = 'lof_status' AND c.relowner = (
+                        SELECT nspowner FROM pg_namespace WHERE nspname = 'pglof')))
+"""
 
 
 @dataclass(frozen=True)
 class Installation:
-    """The one row of pglof.installation."""
+    """What the view pglof.installation says."""
 
     version: str
     schema: str
     runtime: Runtime | None
     max_memory: int
+    build: str | None
+    revision: str
 
 
 def read_installation(connection: Connection) -> Installation | None:
     if value(connection, "SELECT to_regclass('pglof.installation')") is None:
         return None
-    row = connection.execute(
-        "SELECT version, schema_name, runtime, build, max_memory FROM pglof.installation"
-    ).fetchone()
-    if row is None:
-        return None
-    version, schema, paths, build, max_memory = row
-    runtime = Runtime(tuple(paths), build) if paths else None
-    return Installation(version, schema, runtime, max_memory)
-
-
-def write_installation(connection: Connection, installation: Installation) -> None:
-    runtime = installation.runtime
-    connection.execute("DELETE FROM pglof.installation")
-    connection.execute(
-        "INSERT INTO pglof.installation (version, schema_name, runtime, build, max_memory)"
-        " VALUES (%s, %s, %s, %s, %s)",
-        [
-            installation.version,
-            installation.schema,
-            list(runtime.paths) if runtime else None,
-            runtime.build if runtime else None,
-            installation.max_memory,
-        ],
+    found = value(connection, "SELECT to_jsonb(i) FROM pglof.installation AS i") or {}
+    if "revision" not in found:
+        found = value(connection, _FIRST_RELEASE, [DEFAULT_MAX_MEMORY]) | found
+    paths = found.get("runtime")
+    return Installation(
+        version=found["version"],
+        schema=found["schema_name"] or "public",
+        runtime=Runtime(tuple(paths)) if paths else None,
+        max_memory=found["max_memory"],
+        build=found.get("build"),
+        revision=found["revision"],
     )
 
 
@@ -65,17 +65,6 @@ def is_superuser(connection: Connection) -> bool:
 
 def is_standby(connection: Connection) -> bool:
     return bool(value(connection, "SELECT pg_is_in_recovery()"))
-
-
-def language_is_available(connection: Connection) -> bool:
-    query = "SELECT true FROM pg_available_extensions WHERE name = 'plpython3u'"
-    return bool(value(connection, query))
-
-
-def language_package(connection: Connection) -> str:
-    """How to give this server PL/Python."""
-    major = connection.info.server_version // 10_000
-    return f"apt install postgresql-plpython3-{major}"
 
 
 def refuse_untrusted_schema(connection: Connection) -> None:

@@ -5,15 +5,31 @@ from psycopg import sql
 from pglof.errors import WRONG_STATE, LofError, counted
 from pglof.install import state
 from pglof.install.public import public_objects
-from pglof.install.session import Connection, lock, transaction, value
+from pglof.install.session import Connection, lock, transaction
 
 _SCHEMA_MEMBERS = """
 SELECT classid, objid FROM pg_depend
 WHERE refclassid = 'pg_namespace'::regclass AND refobjid = 'pglof'::regnamespace
+UNION ALL SELECT tableoid, oid FROM pg_event_trigger WHERE evtname = 'pglof'
 """
 
-_TRACKED_VIEWS = """
-SELECT 'pg_class'::regclass::oid, v::oid FROM pglof.orphans() id, pglof.views_of(id) v
+# These read only PostgreSQL's catalog, so that they hold for any version of pglof, and for storage
+# that has no record.
+_STORAGES = r"""
+SELECT n.nspname FROM pg_class log
+JOIN pg_namespace n ON n.nspname = 'pglof_' || substr(log.relname, 9)
+WHERE log.relnamespace = 'pglof'::regnamespace AND log.relname ~ '^changes_\d+$'
+"""
+_GUARDED_VIEWS = """
+SELECT DISTINCT v.tableoid, v.oid, v.oid::regclass::text, starts_with(v.relname, 'shared_'),
+       stored.relnamespace
+FROM pg_depend guard
+JOIN pg_rewrite r ON (r.tableoid, r.oid) = (guard.classid, guard.objid)
+JOIN pg_class v ON v.oid = r.ev_class AND v.relkind = 'v'
+JOIN pg_depend d ON (d.classid, d.objid) = (r.tableoid, r.oid)
+JOIN pg_class stored ON (stored.tableoid, stored.oid) = (d.refclassid, d.refobjid)
+WHERE (guard.refclassid, guard.refobjid) = ('pg_proc'::regclass, 'pglof.guard'::regproc)
+  AND stored.relkind = 'r' AND stored.relnamespace = ANY (%s::text[]::regnamespace[])
 """
 
 # What DROP ... CASCADE would take that is neither one of the given objects nor a part of one.
@@ -56,18 +72,20 @@ def uninstall(dsn: str, *, drop_tracked: bool = False) -> bool:
 
 def _untrack_all(connection: Connection, allowed: bool) -> None:
     connection.execute("LOCK TABLE pglof.tracked IN EXCLUSIVE MODE")
-    count = value(
-        connection, "SELECT count(*) FROM pglof.tracked WHERE pglof.is_alive(source, view)"
-    )
+    storages = [name for (name,) in connection.execute(_STORAGES)]
+    views = connection.execute(_GUARDED_VIEWS, [storages]).fetchall()
+    count = len({storage for *_, is_inner, storage in views if not is_inner})
     if count and not allowed:
         raise LofError(
             f"pglof still tracks {counted(count, 'view')}",
             hint="lof_status lists them. Pass --drop-tracked to drop them; their sources stay.",
             sqlstate=WRONG_STATE,
         )
-    connection.execute("DELETE FROM pglof.tracked")
-    _refuse_dependents(connection, connection.execute(_TRACKED_VIEWS).fetchall())
-    connection.execute("SELECT pglof.discard(id) FROM pglof.orphans() id")
+    _refuse_dependents(connection, [(catalog, oid) for catalog, oid, *_ in views])
+    if views:
+        connection.execute(f"DROP VIEW {', '.join(view[2] for view in views)}")
+    if storages:
+        connection.execute(f"DROP SCHEMA {', '.join(storages)} CASCADE")
 
 
 def _refuse_dependents(connection: Connection, objects: list[tuple[int, int]]) -> None:

@@ -3,7 +3,7 @@
 CREATE OR REPLACE FUNCTION pglof.load_runtime() RETURNS text
 LANGUAGE sql STABLE RETURN 'pglof is installed without PL/Python';
 
-CREATE OR REPLACE FUNCTION pglof.read(call text, arguments jsonb) RETURNS SETOF pglof.batch
+CREATE OR REPLACE FUNCTION pglof.read(call text, arguments bytea) RETURNS SETOF pglof.batch
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RAISE feature_not_supported USING
@@ -11,10 +11,10 @@ BEGIN
         HINT = format('Run this from a client instead: pglof %s %s',
                       CASE call WHEN 'assert' THEN 'check' WHEN 'predict_all' THEN 'predict'
                       ELSE call END,
-                      (arguments ->> 'source')::oid::regclass);
+                      (convert_from(arguments, 'UTF8')::jsonb ->> 'source')::oid::regclass);
 END $$;
 
-CREATE OR REPLACE FUNCTION pglof.write(call text, arguments jsonb) RETURNS SETOF pglof.batch
+CREATE OR REPLACE FUNCTION pglof.write(call text, arguments bytea) RETURNS SETOF pglof.batch
 LANGUAGE sql VOLATILE ROWS 1 SET search_path = pg_catalog, pg_temp
 AS 'SELECT * FROM pglof.read(call, arguments)';
 

@@ -53,7 +53,7 @@ def test_a_locked_view_is_passed_over(pglof, monkeypatch):
     pglof("track", "sites", "--no-build")
     pglof("track", "sites", "--no-build", "--name", "second")
     with psycopg.connect(pglof.dsn) as other, Client(pglof.dsn) as client:
-        other.execute("SELECT FROM pglof.owned WHERE view = 'sites_lof'::regclass FOR UPDATE")
+        other.execute("SELECT pglof.claim(1)")
         assert not Worker(pglof.dsn, 0, 600).poll(client)
     assert pglof.sql("SELECT view::text FROM lof_status WHERE is_fresh") == [("second",)]
 

@@ -2,6 +2,8 @@
 
 from psycopg.conninfo import make_conninfo
 
+from tests.support.installed import pretend
+
 
 def test_a_sound_install_passes_for_any_role(pglof, dsn, role):
     assert "ok    runtime" in pglof("doctor", "--dsn", dsn).stdout
@@ -22,12 +24,12 @@ def test_no_server(pglof, tmp_path):
 
 
 def test_an_older_version(pglof, managed_dsn, managed_db):
-    managed_db.execute("UPDATE pglof.installation SET version = '0.0.1'")
+    pretend(managed_db, version="0.0.1")
     assert "has pglof 0.0.1" in pglof("doctor", "--dsn", managed_dsn, code=1).stdout
 
 
 def test_another_build(pglof, dsn, db):
-    db.execute("UPDATE pglof.installation SET build = 'other'")
+    pretend(db, build="other")
     assert "has build other" in pglof("doctor", "--dsn", dsn, code=1).stdout
 
 

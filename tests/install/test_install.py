@@ -9,6 +9,7 @@ import pytest
 from psycopg.conninfo import make_conninfo
 
 from pglof.install import installer
+from tests.support.installed import pretend
 from tests.support.smoke import OUTLIER, top_outlier, value
 
 
@@ -75,12 +76,12 @@ def test_bad_options_are_refused(pglof, empty_dsn, option, given, message):
 
 
 def test_a_downgrade_is_refused(pglof, managed_dsn, managed_db):
-    managed_db.execute("UPDATE pglof.installation SET version = '99.0'")
+    pretend(managed_db, version="99.0")
     assert "has pglof 99.0, newer than" in pglof("install", "--dsn", managed_dsn, code=2).stderr
 
 
 def test_an_unknown_revision_is_refused(pglof, managed_dsn, managed_db):
-    managed_db.execute("UPDATE pglof.alembic_version SET version_num = '9999'")
+    pretend(managed_db, revision="9999")
     assert "Upgrade the client" in pglof("install", "--dsn", managed_dsn, code=2).stderr
 
 

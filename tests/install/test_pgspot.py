@@ -9,6 +9,7 @@ from pglast.stream import RawStream
 
 from pglof.install.runtime import Runtime
 from pglof.install.scripts import scripts
+from pglof.install.state import Installation
 
 # What the installer does before it runs the scripts.
 PREAMBLE = "SET search_path = pg_catalog, pg_temp; CREATE SCHEMA pglof"
@@ -26,6 +27,8 @@ IGNORED = (
 
 def readable(script):
     """pgspot fails on SQL-standard bodies. Their names are bound at creation: show it that."""
+    # It also fails on a cursor for a dynamic query, which it reads the same as any EXECUTE.
+    script = script.replace("OPEN portal NO SCROLL FOR EXECUTE", "EXECUTE")
     for raw in parse_sql(script):
         statement = raw.stmt
         if not (isinstance(statement, ast.CreateFunctionStmt) and statement.sql_body):
@@ -43,9 +46,11 @@ def pgspot(path, texts):
     return subprocess.run(command, capture_output=True, text=True)
 
 
-@pytest.mark.parametrize("runtime", [Runtime(("/code", "/libraries"), "build"), None])
+@pytest.mark.parametrize("runtime", [Runtime(("/code", "/libraries")), None])
 def test_pgspot_finds_nothing(tmp_path, runtime):
-    result = pgspot(tmp_path / "pglof.sql", scripts("public", runtime))
+    result = pgspot(
+        tmp_path / "pglof.sql", scripts(Installation("1.0", "public", runtime, 1, "build", "1"))
+    )
     assert result.returncode == 0, result.stdout + result.stderr
 
 

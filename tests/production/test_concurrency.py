@@ -8,6 +8,7 @@ from tests.support.tracked import (
     add,
     assert_current,
     assert_refreshes,
+    builds,
     leftovers,
     make_sites,
     status,
@@ -93,6 +94,21 @@ def test_tracking_that_starts_during_writes_misses_none(server, db, background, 
     db.execute("SELECT lof_refresh()")
     assert_current(db)
     assert_current(db, "later")
+
+
+@pytest.mark.parametrize("partitioned", [False, True])
+def test_a_write_from_a_snapshot_older_than_the_tracking_is_followed(db, connect, partitioned):
+    make_sites(db, partitioned=partitioned)
+    writer = connect()
+    writer.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    db.execute("SELECT lof_track('sites', 5)")
+    add(writer, 61)
+    writer.execute("COMMIT")
+    assert_refreshes(db)
+    before = builds(db)
+    add(writer, 62)
+    assert_refreshes(db)
+    assert builds(db) == before
 
 
 def test_a_late_commit_is_kept_and_a_rolled_back_savepoint_is_not(db, connect):

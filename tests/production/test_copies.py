@@ -7,6 +7,7 @@ from psycopg.conninfo import make_conninfo
 from pglof.install import state
 from pglof.install.installer import install
 from tests.conftest import SETTINGS, database
+from tests.support.installed import pretend
 from tests.support.smoke import value
 from tests.support.tracked import (
     add,
@@ -172,8 +173,8 @@ def test_an_upgrade_keeps_views_and_grants_and_equals_a_fresh_install(server, ds
     worker = role("worker").info.user
     owner.execute(f"GRANT UPDATE ON sites_lof TO {worker}; REVOKE ALL ON parted_lof FROM PUBLIC")
     fresh = schema()
+    pretend(db, version="0.0.1")
     db.execute(
-        "UPDATE pglof.installation SET version = '0.0.1';"
         "CREATE OR REPLACE FUNCTION pglof.word(data bytea, index bigint) RETURNS bigint RETURN 0;"
         "DROP VIEW pglof.refreshable"
     )

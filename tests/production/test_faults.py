@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from pglof.install.runtime import Runtime
-from pglof.install.scripts import scripts
 from tests.conftest import SETTINGS
+from tests.support.installed import pretend
 from tests.support.smoke import value
 from tests.support.tracked import (
     add,
@@ -113,8 +113,7 @@ def test_running_out_of_space_leaves_the_last_good_scores(db):
 def test_a_missing_runtime_fails_no_write_and_no_read_of_stored_scores(db, connect):
     track_sites(db)
     before = stored(db), stored(db, "sites_lof_neighbors")
-    for script in scripts("public", Runtime(("/nonexistent",), "another")):
-        db.execute(script)
+    pretend(db, runtime=Runtime(("/nonexistent",)), build="another")
     fresh = connect()
     for connection, key, advice in ((db, 61, "reconnect"), (fresh, 62, "pglof doctor")):
         with pytest.raises(psycopg.errors.ObjectNotInPrerequisiteState, match=advice):

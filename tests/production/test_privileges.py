@@ -39,7 +39,7 @@ PRIVATE = (
     "TABLE pglof.tracked",
     "INSERT INTO pglof.changes_1 VALUES (1)",
     "CREATE TABLE pglof_1.mine ()",
-    "UPDATE pglof.installation SET max_memory = 1e12",
+    "CREATE OR REPLACE VIEW pglof.installation AS SELECT 1e12 AS max_memory",
 )
 
 
@@ -132,10 +132,12 @@ def test_a_reader_cannot_manage_a_view(owner, role):
         "SELECT lof_track('sites', name => 'mine')",
         "SELECT lof_refresh('sites')",
         "SELECT lof_untrack('sites')",
+        "SELECT pglof.discard(1)",
+        "DELETE FROM pglof.owned",
     )
     reader.execute(
-        "SELECT lof_refresh(), pglof.untrack('sites'); SELECT pglof.discard(1), pglof.sweep();"
-        "DELETE FROM pglof.owned; UPDATE pglof.refreshable SET rebuild = true"
+        "SELECT lof_refresh(), pglof.untrack('sites'); SELECT pglof.settle(1), pglof.sweep();"
+        "UPDATE pglof.removable SET remove = true; UPDATE pglof.refreshable SET rebuild = true"
     )
     assert status(owner, "pending_changes") == 1
 
@@ -234,6 +236,7 @@ def test_an_owners_code_runs_only_as_that_owner_in_a_superusers_refresh(db, owne
     db.add_notice_handler(lambda notice: heard.add(notice.message_primary))
     db.execute("SELECT lof_track('sites', 3), lof_track('v', 3)")
     owner.execute("CREATE TRIGGER t AFTER INSERT ON pglof_1.scores EXECUTE FUNCTION on_write()")
+    owner.execute("ALTER TABLE pglof_1.rows ADD CHECK (c1::checked > 0)")
     add(owner, 10)
     db.execute("SELECT lof_refresh(); TABLE lof_status")
     assert {line for line in heard if " as " in line} == {

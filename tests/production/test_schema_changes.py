@@ -100,13 +100,12 @@ def test_disabled_triggers_are_reported_until_they_are_enabled(db):
     assert_follows_log(db, 62)
 
 
-def test_a_change_that_ends_tracking_fails_no_write_and_says_how_to_mend_it(db, role):
+def test_a_change_that_ends_tracking_fails_no_write_and_says_how_to_mend_it(db):
     for change, problem in (
         ("ALTER lat TYPE numeric", "lat of the source has a new type"),
         ("ALTER id TYPE bigint", "id of the source has a new type"),
         ("DROP lon", "lon of the source is gone"),
         ("DROP CONSTRAINT sites_pkey", "no longer unique"),
-        (f"OWNER TO {role().info.user}", "new owner"),
     ):
         track_sites(db)
         add(db, 61)
