@@ -1,5 +1,6 @@
 """Give each row of a result its GeoJSON geometry, from the snapshot that was scored."""
 
+import math
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import fields
@@ -39,7 +40,7 @@ def located(client: Client, call: str, /, **arguments: Any) -> Generator[Table, 
                     for name in ("key", "neighbor_key")
                     if name in table.columns
                 ]
-                shapes = [_shape(points) for points in zip(*ends, strict=True)]
+                shapes = [_shape(points, places.on_globe) for points in zip(*ends, strict=True)]
                 yield Table({**table.columns, "geometry": shapes})
 
 
@@ -53,12 +54,32 @@ def _source_of_rows(db: Connection, arguments: dict[str, Any]) -> Source:
     return open_candidates(db, new, open_source(db, trusted, inherited), options)
 
 
-def _shape(points: Sequence[list[float] | None]) -> str:
-    if None in points:
+def _shape(points: Sequence[list[float] | None], on_globe: bool) -> str:
+    start, end = points[0], points[-1]
+    if start is None or end is None:
         return "null"
     if len(points) == 1:
-        return f'{{"type": "Point", "coordinates": {points[0]}}}'
-    return f'{{"type": "LineString", "coordinates": {list(points)}}}'
+        return f'{{"type": "Point", "coordinates": {start}}}'
+    lines = _cut_at_antimeridian(start, end) if on_globe else [[start, end]]
+    if len(lines) == 1:
+        return f'{{"type": "LineString", "coordinates": {lines[0]}}}'
+    return f'{{"type": "MultiLineString", "coordinates": {lines}}}'
+
+
+def _cut_at_antimeridian(start: list[float], end: list[float]) -> list[list[list[float]]]:
+    """The short way round, in parts that do not cross longitude 180 (RFC 7946, 3.1.9)."""
+    (start_lon, start_lat), (end_lon, end_lat) = start, end
+    if abs(end_lon - start_lon) <= 180:
+        return [[start, end]]
+    # A point on the antimeridian lies at both edges of the map, so its line needs no cut.
+    if abs(start_lon) == 180:
+        return [[[-start_lon, start_lat], end]]
+    if abs(end_lon) == 180:
+        return [[start, [-end_lon, end_lat]]]
+    before, after = 180 - abs(start_lon), 180 - abs(end_lon)
+    lat = start_lat + (end_lat - start_lat) * before / (before + after)
+    edge = math.copysign(180, start_lon)
+    return [[start, [edge, lat]], [[-edge, lat], end]]
 
 
 class _Places:
@@ -70,7 +91,14 @@ class _Places:
                 "Pass --format csv or --format json.",
             )
         rows = source.read_keyed()
-        self._points = _east_first(source, rows.coordinates)
+        pair = as_latitude_longitude(source.coordinates.columns)
+        self.on_globe = source.settings.spherical or bool(pair)
+        if not self.on_globe:
+            source.db.notice(
+                f"{source.label} has Euclidean coordinates, which are written as they are; "
+                "a map will read them as longitude and latitude"
+            )
+        self._points = _east_first(source, rows.coordinates) if self.on_globe else rows.coordinates
         self._row: dict[str | None, int] = {}
         shared = set()
         for row, key in enumerate(key_texts(rows.columns[0])):
@@ -96,12 +124,6 @@ def _east_first(source: Source, coordinates: Floats) -> Floats:
     """Longitude from -180 to 180, then latitude. What is not on the globe becomes NaN."""
     columns = source.coordinates.columns
     pair = as_latitude_longitude(columns)
-    if not source.settings.spherical and not pair:
-        source.db.notice(
-            f"{source.label} has Euclidean coordinates, which are written as they are; "
-            "a map will read them as longitude and latitude"
-        )
-        return coordinates
     lat, lon = coordinates.T[::-1] if pair and pair != columns else coordinates.T
     valid = (abs(lat) <= 90) & (lon >= -180) & (lon <= 360)
     lon = np.where(valid, lon, np.nan)

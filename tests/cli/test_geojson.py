@@ -57,6 +57,42 @@ def test_neighbors_are_lines(pglof):
     assert last["geometry"] == {"type": "LineString", "coordinates": [[11.25, -48.25], neighbor]}
 
 
+def lines_between(pglof, first, second, columns="lon, lat"):
+    """The lines from each of two points to the other."""
+    pglof.sql(
+        f"CREATE OR REPLACE VIEW pair (id, {columns}) AS VALUES {(1, *first)}, {(2, *second)}"
+    )
+    lines = geometries(pglof, "neighbors", "pair", "-k", 1)
+    pglof.sql("DROP VIEW pair")
+    return [(line["type"], line["coordinates"]) for line in lines]
+
+
+def test_lines_are_cut_at_the_antimeridian(superuser):
+    for east in (-177, 183):
+        assert lines_between(superuser, (179, 10), (east, 14)) == [
+            ("MultiLineString", [[[179, 10], [180, 11]], [[-180, 11], [-177, 14]]]),
+            ("MultiLineString", [[[-177, 14], [-180, 11]], [[180, 11], [179, 10]]]),
+        ]
+
+
+def test_an_end_on_the_antimeridian_takes_the_side_of_the_other(superuser):
+    for edge, other, side in [(180, -179, -180), (-180, 179, 180), (180, 179, 180)]:
+        assert lines_between(superuser, (edge, 10), (other, 14)) == [
+            ("LineString", [[side, 10], [other, 14]]),
+            ("LineString", [[other, 14], [side, 10]]),
+        ]
+    for kind, (start, end) in lines_between(superuser, (180, 10), (-180, 14)):
+        assert (kind, abs(start[0]), start[0]) == ("LineString", 180, end[0])
+
+
+def test_lines_that_cross_no_antimeridian_stay_whole(superuser):
+    for first, second, columns in [([-90, 1], [90, 2], "lon, lat"), ([179, 1], [-177, 2], "x, y")]:
+        assert lines_between(superuser, first, second, columns)[0] == (
+            "LineString",
+            [first, second],
+        )
+
+
 def test_scores_and_coordinates_share_a_snapshot(pglof, monkeypatch):
     batches = Client.batches
 
