@@ -8,11 +8,13 @@ from pathlib import Path
 import numpy as np
 import psycopg
 import pytest
+from psycopg import sql
 
 from tests.support.tables import load
 
 ROOT = Path(__file__).parent.parent
 DASHBOARD = json.loads((ROOT / "examples/grafana-dashboard.json").read_text())
+VARIABLES = {v["name"]: v for v in DASHBOARD["templating"]["list"] if v["type"] == "query"}
 BLOCKS = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/dashboards.md").read_text(), re.DOTALL)
 
 
@@ -30,21 +32,34 @@ def reader(db, role):
 
 
 def interpolated(query, values):
-    def value(match):
-        text = values[match[1]]
-        return text if match[2] == "raw" else "'" + text.replace("'", "''") + "'"
+    """The SQL that Grafana sends, for the two formats that the dashboard uses."""
 
-    return re.sub(r"\$\{(\w+):(raw|sqlstring)\}", value, query)
+    def value(match):
+        name, style = match[0].strip("${}").split(":")
+        text = values[name]
+        quoted = "'" + text.replace("'", "''").replace('"', '\\"') + "'"
+        return {"raw": text, "sqlstring": quoted}[style]
+
+    sent = re.sub(r"\$\w+|\[\[\w+(:\w+)?\]\]|\$\{.+?\}", value, query)
+    # The data source then expands its macros, even inside quotes, and fails on an unknown one.
+    assert not re.search(r"\$\w+\(.*\)|\$__interval", sent, re.DOTALL), sent
+    return sent
+
+
+def choices(reader, variable, values):
+    """A variable's values by their labels. One column serves as both, unless two are so named."""
+    cursor = reader.execute(interpolated(variable["query"], values))
+    if [column.name for column in cursor.description] == ["__text", "__value"]:
+        return dict(cursor.fetchall())
+    return {text: text for (text,) in cursor}
 
 
 def panels(reader, view):
     """Each panel's rows, with the variables resolved in order, as Grafana does."""
     values = {}
-    for variable in DASHBOARD["templating"]["list"]:
-        if variable["type"] == "query":
-            choices = [row[0] for row in reader.execute(interpolated(variable["query"], values))]
-            chosen = choices.index(view) if variable["name"] == "view" else 0
-            values[variable["name"]] = choices[chosen]
+    for name, variable in VARIABLES.items():
+        offered = choices(reader, variable, values)
+        (values[name],) = [offered[view]] if name == "view" else offered.values()
     return {
         panel["title"]: reader.execute(
             interpolated(panel["targets"][0]["rawSql"], values)
@@ -85,16 +100,51 @@ def test_every_grafana_panel_gets_its_rows(db, reader):
     assert [json.loads(row[2])["id"] for row in found["Top outliers"]] == [301]
 
 
-def test_grafana_gets_finite_scores_from_a_view_with_awkward_names(db, reader):
-    db.execute(
-        """CREATE TABLE "It's Here" AS SELECT id, lon AS "Longitude", lat AS "Latitude" FROM sites;
-        UPDATE "It's Here" SET "Latitude" = 50, "Longitude" = 10 WHERE id <= 30;
-        GRANT SELECT ON "It's Here" TO PUBLIC;
-        SELECT lof_track('"It''s Here"', duplicates => 'keep')"""
-    )
-    view = '"It\'s Here_lof"'
-    assert db.execute(f"SELECT max(lof) FROM {view}").fetchone() == (math.inf,)
-    found = panels(reader, view)
+def test_grafana_gets_finite_scores(db, reader):
+    db.execute("UPDATE sites SET lat = 50, lon = 10 WHERE id <= 30")
+    db.execute("SELECT lof_track('sites', duplicates => 'keep', name => 'kept')")
+    assert db.execute("SELECT max(lof) FROM kept").fetchone() == (math.inf,)
+    found = panels(reader, "kept")
     assert found["Top outliers"][0][0] == 1e6
     assert np.isfinite(found["The 5,000 highest scores"]).all()
-    assert min(row[0] for row in found["The 5,000 highest scores"]) == -50
+
+
+@pytest.mark.parametrize(
+    "name", ["It's Here", 'a "b".c', "a\\b\\", "$view ${view} $f(x)", "$__interval", "ü -- 東;\n"]
+)
+def test_grafana_takes_any_name(db, reader, name):
+    setup = sql.SQL(
+        """CREATE SCHEMA {schema};
+        CREATE TABLE {table} AS SELECT id AS scored, lon AS {lon}, lat AS {lat} FROM sites;
+        GRANT USAGE ON SCHEMA {schema} TO PUBLIC;
+        GRANT SELECT ON {table} TO PUBLIC"""
+    )
+    table, lat, lon = sql.Identifier(name, name), f"Y{name}", f"X{name}"
+    names = {"schema": name, "lat": lat, "lon": lon}
+    db.execute(setup.format(table=table, **{k: sql.Identifier(v) for k, v in names.items()}))
+    (view,) = db.execute(
+        "SELECT lof_track(%s, columns => %s, metric => 'haversine', id_column => 'scored')::text",
+        [table.as_string(), [lat, lon]],
+    ).fetchone()
+    found, plain = panels(reader, view), panels(reader, "sites_lof")
+    for title in ("Rows", "Outliers", "The 5,000 highest scores", "Rows by score"):
+        assert sorted(found[title]) == sorted(plain[title])
+    assert json.loads(found["Top outliers"][0][2]) == {"scored": 301, lat: -50, lon: 10}
+
+
+def test_grafana_offers_no_dropped_view_and_keeps_its_choice_of_one_made_anew(db):
+    load(db, "sites", np.random.default_rng(1).uniform(48, 52, (50, 2)))
+    db.execute("SELECT lof_track('sites')")
+    before = choices(db, VARIABLES["view"], {})
+    db.execute("DROP VIEW sites_lof, sites_lof_outliers, sites_lof_neighbors")
+    assert db.execute("SELECT count(*) FROM lof_status").fetchone() == (1,)
+    assert choices(db, VARIABLES["view"], {}) == {}
+    db.execute("UPDATE pglof.tracked SET view = NULL")
+    assert choices(db, VARIABLES["view"], {}) == {}
+    db.execute("SELECT lof_track('sites')")
+    assert choices(db, VARIABLES["view"], {}) == before
+
+
+def test_no_link_can_set_a_variable_that_grafana_pastes_unquoted():
+    for name in re.findall(r"\$\{(\w+):raw\}", json.dumps(DASHBOARD)):
+        assert VARIABLES[name]["skipUrlSync"]
