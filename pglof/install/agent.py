@@ -7,26 +7,55 @@ the standard library.
 import base64
 import os
 import platform
+import re
 import shutil
+import subprocess
 import sys
 import sysconfig
 import tarfile
 import tempfile
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 
 def describe() -> dict[str, Any]:
+    major, minor = sys.version_info[:2]
     return {
-        "python": f"{sys.version_info.major}.{sys.version_info.minor}",
+        "python": f"{major}.{minor}",
+        "abi": f"cp{major}{minor}{'t' if sysconfig.get_config_var('Py_GIL_DISABLED') else ''}",
         "platform": sysconfig.get_platform(),
-        "machine": platform.machine(),
-        "glibc": platform.libc_ver()[1],
+        "machine": _machine(),
+        "libc": _libc(),
         "macos": platform.mac_ver()[0],
         "byteorder": sys.byteorder,
         "home": str(Path.home()),
     }
+
+
+def _machine() -> str:
+    """A 32-bit server can run under a 64-bit kernel, whose name platform.machine() gives."""
+    name = platform.machine()
+    return name if sys.maxsize > 2**32 else {"x86_64": "i686", "aarch64": "armv7l"}.get(name, name)
+
+
+def _libc() -> str:
+    """The C library of this process, such as "glibc 2.36" or "musl 1.2", or "" if it is neither.
+
+    platform.libc_ver() can guess from sys.executable, which is not the program that runs here.
+    """
+    if sys.platform != "linux":
+        return ""
+    with suppress(OSError, ValueError):
+        if glibc := re.match(r"glibc \d+\.\d+", os.confstr("CS_GNU_LIBC_VERSION") or ""):
+            return glibc[0]
+    # musl tells its version only when its loader is run as a program.
+    for loader in Path("/lib").glob("ld-musl-*.so.1"):
+        usage = subprocess.run([loader], capture_output=True, text=True).stderr
+        if version := re.search(r"Version (\d+\.\d+)", usage):
+            return f"musl {version[1]}"
+    return ""
 
 
 def exists(directory: str) -> bool:

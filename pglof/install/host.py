@@ -50,9 +50,10 @@ class Host:
     """The server's Python and platform."""
 
     python: str
+    abi: str
     platform: str
     machine: str
-    glibc: str
+    libc: str
     macos: str
     byteorder: str
     home: str

@@ -15,12 +15,14 @@ from pglof.errors import LofError
 from pglof.install.host import Host
 
 _LIBRARIES = ("numba", "numpy", "scipy", "threadpoolctl")
-_OLDEST_GLIBC_MINOR = 17
+# The older names of wheels for glibc 2.17, 2.12 and 2.5.
+_ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 
 
 def name(host: Host) -> str:
     """A directory name that changes whenever other wheels are needed."""
-    digest = hashlib.sha256(repr((_requirements(host), _platforms(host))).encode()).hexdigest()
+    wanted = (_choices(host), host.abi, _platforms(host))
+    digest = hashlib.sha256(repr(wanted).encode()).hexdigest()
     return f"libraries-python{host.python}-{digest[:12]}"
 
 
@@ -41,34 +43,51 @@ def download(host: Host) -> list[Path]:
 
 
 def _pip_download(host: Host, directory: Path) -> None:
-    command = [sys.executable, "-m", "pip", "download", "--quiet", "--only-binary=:all:"]
-    command += [f"--dest={directory}", f"--python-version={host.python}", "--implementation=cp"]
+    command = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"]
+    command += ["--only-binary=:all:", f"--dest={directory}", "--implementation=cp"]
+    # Whichever of these is left out, pip takes from the client.
+    command += [f"--python-version={host.python}", f"--abi={host.abi}"]
     command += [f"--platform={platform}" for platform in _platforms(host)]
-    result = subprocess.run([*command, *_requirements(host)], capture_output=True, text=True)
-    if result.returncode:
-        reason = result.stderr.strip().rpartition("\n")[2].removeprefix("ERROR: ")
-        raise LofError(
-            f"pip could not get the libraries for Python {host.python} on {host.platform}: "
-            f"{reason}",
-            hint="Check that pip can reach its index. The server needs Python 3.10 or later, and "
-            "a platform that Numba has wheels for; elsewhere, run pglof install --no-python.",
-        )
+    for requirements in _choices(host):
+        result = subprocess.run([*command, *requirements], capture_output=True, text=True)
+        if not result.returncode:
+            return
+    reason = result.stderr.strip().rpartition("\n")[2].removeprefix("ERROR: ")
+    system = f"{host.platform} with {host.libc}" if host.libc else host.platform
+    raise LofError(
+        f"pip could not get the libraries for Python {host.python} on {system}: {reason}",
+        hint="Numba has no wheels for musl, as in Alpine images. Use an image based on Debian, or "
+        "run pglof install --no-python to compute in the client."
+        if host.libc.startswith("musl")
+        else "Check that pip can reach its index. The server needs Python 3.10 or later, and "
+        "a platform that Numba has wheels for; elsewhere, run pglof install --no-python.",
+    )
 
 
-def _requirements(host: Host) -> list[str]:
-    client = (sysconfig.get_python_version(), sysconfig.get_platform())
-    if (host.python, host.platform) == client:
-        # Only the same Numba can load the kernels that the client has compiled.
-        return [f"{library}=={metadata.version(library)}" for library in _LIBRARIES]
-    declared = metadata.requires("pglof") or []
-    return [line for line in declared if re.split(r"[^\w-]", line)[0] in _LIBRARIES]
+def _choices(host: Host) -> list[list[str]]:
+    """The lists of requirements to try, best first. Each keeps within pglof's own bounds."""
+    lines = metadata.requires("pglof") or []
+    declared = [line for line in lines if re.split(r"[^\w-]", line)[0] in _LIBRARIES]
+    if (host.python, host.platform) != (sysconfig.get_python_version(), sysconfig.get_platform()):
+        return [declared]
+    # Only the same Numba can load the kernels that the client has compiled. But the client's
+    # versions may have no wheels for the server's C library.
+    pins = [f"{library}=={metadata.version(library)}" for library in _LIBRARIES]
+    return [pins + declared, declared]
 
 
 def _platforms(host: Host) -> list[str]:
-    if host.glibc:
-        minors = range(int(host.glibc.split(".")[1]), _OLDEST_GLIBC_MINOR - 1, -1)
-        tags = [f"manylinux_2_{minor}" for minor in minors]
-        return [f"{tag}_{host.machine}" for tag in (*tags, "manylinux2014")]
+    """Every tag that the server can run, newest first. pip fills in older ones only for macOS."""
     if host.macos:
-        return [f"macosx_{host.macos.split('.')[0]}_0_{host.machine}"]
-    return [re.sub(r"[-.]", "_", host.platform)]
+        major, minor = host.macos.split(".")[:2]
+        return [f"macosx_{major}_{minor if major == '10' else 0}_{host.machine}"]
+    if not host.libc:
+        return [re.sub(r"[-.]", "_", host.platform)]
+    library, major, newest = re.split(r"[ .]", host.libc)
+    family = "manylinux" if library == "glibc" else "musllinux"
+    tags = []
+    for older in range(int(newest), -1, -1):
+        tags.append(f"{family}_{major}_{older}")
+        if library == "glibc" and older in _ALIASES:
+            tags.append(_ALIASES[older])
+    return [f"{tag}_{host.machine}" for tag in tags]
