@@ -136,3 +136,108 @@ def test_the_post_hook_keeps_models_tracked_as_dbt_replaces_them(dbt, dsn, db, s
         assert (7,) in db.execute("SELECT id FROM reader").fetchall()
         storage = db.execute("SELECT count(*) FROM pg_namespace WHERE nspname ~ '^pglof_[0-9]+$'")
         assert storage.fetchone() == (2,)
+
+
+def test_an_empty_run_checks_each_call_and_reads_no_rows(dbt, dsn, db, sites):
+    db.execute(
+        "CREATE FUNCTION unread() RETURNS boolean LANGUAGE plpgsql"
+        " AS $$ BEGIN RAISE 'a row was read'; END $$;"
+        'CREATE VIEW "BigTable" AS SELECT * FROM sites WHERE unread();'
+        "SELECT lof_track('sites')"
+    )
+    big = "source('public', 'BigTable')"
+    on_big = [
+        check("plain", {"store_failures": True}),
+        check("against", baseline=big),
+        check("against_name", baseline='"BigTable"'),
+        check("against_tracked", baseline="sites_lof"),
+        check("matching", {"where": "kind = 'odd'"}, id_column="id", baseline="ref('places')"),
+        check("bad_where", {"where": "sort = 'odd'"}, id_column="id"),
+        check("bad_method", method="best"),
+        check("bad_baseline", baseline="nowhere"),
+    ]
+    # Under its own name, since dbt skips the models that read a source whose tests fail.
+    tested = {"name": "tested", "identifier": "BigTable", "data_tests": on_big}
+    tables = [tested, {"name": "BigTable"}]
+    scores = "{{ config(materialized='%s') }} {{ pglof.lof_scores(%s) }}"
+    models = {
+        "places.sql": "SELECT * FROM {{ " + big + " }}",
+        "fleeting.sql": "{{ config(materialized='ephemeral') }} SELECT * FROM sites",
+        "as_table.sql": scores % ("table", f"{big}, k=5"),
+        "as_view.sql": scores % ("view", "ref('places')"),
+        "arrays.sql": "SELECT id, ARRAY[lat, lon, lat, lon] AS at FROM {{ ref('places') }}",
+        "reduced.sql": scores % ("table", "ref('arrays'), components=3"),
+        "bad_column.sql": scores % ("table", f"{big}, columns=['lat', 'height']"),
+        "bad_ref.sql": scores % ("table", "ref('fleeting')"),
+        "schema.yml": {"version": 2, "sources": [{"name": "public", "tables": tables}]},
+    }
+    compiled = dbt(dsn, models, "compile", "--empty", "--exclude", "bad_ref")
+    assert "lof_scores" in compiled["as_view"]["compiled_code"]
+    results = dbt(dsn, models, "build", "--empty")
+    reasons = {
+        "bad_where": '"sort" does not exist',
+        "bad_method": 'unknown method "best"',
+        "bad_baseline": '"nowhere" does not exist',
+        "bad_column": '"height"',
+        "bad_ref": "but fleeting is ephemeral",
+    }
+    for name, result in results.items():
+        assert reasons.get(name, "") in (result["message"] or "")
+        assert result["status"] in (["error"] if name in reasons else ["success", "pass"]), name
+    assert len(results) == len(on_big) + 7
+    for table in ("as_table", "as_view", "public_dbt_test__audit.plain"):
+        assert db.execute(f"SELECT id, lof FROM {table}").fetchall() == []
+
+
+def test_an_empty_run_makes_tracked_views_and_scores_no_row(dbt, dsn, db, sites):
+    db.execute("CREATE EXTENSION postgis")
+    hooked = (
+        "{{ config(materialized='%s', post_hook=\"{{ pglof.lof_track(this, k=5) }}\") }}"
+        " SELECT id, ST_Point(lon, lat, 4326) AS at FROM {{ source('public', 'sites') }}"
+    )
+    models = {
+        "swapped.sql": hooked % "table",
+        "grown.sql": hooked % "incremental",
+        "reader.sql": "-- depends_on: {{ ref('swapped') }}\nSELECT id FROM swapped_lof_outliers",
+        "schema.yml": {"sources": [{"name": "public", "tables": [{"name": "sites"}]}]},
+    }
+
+    def run(*flags):
+        results = dbt(dsn, models, "build", *flags)
+        assert [result["status"] for result in results.values()] == ["success"] * 3
+        status = "SELECT rows, refreshed_at FROM lof_status ORDER BY source::text"
+        return db.execute(status).fetchall()
+
+    run("--empty")
+    assert db.execute("SELECT * FROM reader").fetchall() == []
+    grown, swapped = run()
+    assert (grown[0], swapped[0]) == (300, 300)
+    assert db.execute("SELECT metric FROM lof_status").fetchall() == [("haversine",)] * 2
+    # An incremental model keeps its rows. It has no key, so a refresh would score them all.
+    assert run("--empty")[0] == grown
+    db.execute("SELECT lof_untrack('grown')")
+    assert run("--empty")[0] == (None, None)
+    assert db.execute("SELECT * FROM grown_lof").fetchall() == []
+
+
+def test_a_ref_that_dbt_filters_by_time_is_refused_rather_than_scored_whole(dbt, dsn, db, sites):
+    table = "{{ config(materialized='table') }} "
+    batched = (
+        "{{ config(materialized='incremental', incremental_strategy='microbatch', unique_key='id',"
+        " event_time='seen', batch_size='year', begin='2020-01-01') }} "
+    )
+    models = {
+        "dated.sql": "{{ config(event_time='seen') }}"
+        " SELECT *, date '2020-01-01' + id::int AS seen FROM sites",
+        "recent.sql": table + "SELECT id, lat, lon FROM {{ ref('dated') }}",
+        "of_sample.sql": table + "{{ pglof.lof_scores(ref('dated')) }}",
+        "of_batch.sql": batched + "{{ pglof.lof_scores(ref('dated')) }}",
+        "of_all.sql": table + "{{ pglof.lof_scores(ref('dated').render()) }}",
+        "of_recent.sql": table + "{{ pglof.lof_scores(ref('recent')) }}",
+    }
+    results = dbt(dsn, models, "run", "--sample", "{start: '2020-02-01', end: '2020-04-01'}")
+    assert "filters" in results["of_sample"]["message"]
+    assert ".render()" in results["of_sample"]["message"]
+    assert results["of_batch"]["status"] == "error"
+    counts = "SELECT (SELECT count(*) FROM of_all), (SELECT count(*) FROM of_recent)"
+    assert db.execute(counts).fetchone() == (300, 60)

@@ -5,17 +5,16 @@
         {%- do kwargs.setdefault('columns', [column_name | trim('"')]) -%}
     {%- endif -%}
 
-    {#- Under a `where` config, dbt passes a subquery, and lof_check needs the relation inside it.
-        Every row stays a neighbour, and only those that match can fail. -#}
-    {%- set filtered = modules.re.match('[(]select [*] from ((?:"[^"]*"|[^" ])+) where ', model | string) -%}
-    {%- set relation = filtered.group(1) if filtered else model -%}
+    {#- Under a `where` config, every row stays a neighbour, and only those that match can fail. -#}
+    {%- set filtered = config.get('where') -%}
+    {%- set relation = pglof.relation_name('lof_check', model) -%}
     {%- set key = kwargs.get('id_column') -%}
     {%- if execute and filtered and not key -%}
         {{ exceptions.raise_compiler_error(
             "lof_outliers with a where config needs id_column, to tell which failing rows match.") }}
     {%- endif %}
 
-    SELECT * FROM {{ pglof.call_sql('lof_check', relation, kwargs) }} AS failure
+    SELECT * FROM {{ pglof.rows_of('lof_check', model, kwargs) }} AS failure
     {%- if filtered and key %}
     WHERE failure.key IS NULL
        {#- Compared in the column's own type, since a key's text can depend on the session. #}
