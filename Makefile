@@ -3,7 +3,7 @@ PYTEST_ARGS ?= -n auto --maxprocesses 4
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: venv demo test test-all test-system test-wheel soak bench lint
+.PHONY: venv demo test test-all test-system test-upgrade test-wheel soak bench lint
 
 venv: $(READY)
 
@@ -26,6 +26,9 @@ test-all: $(READY)
 
 test-system: $(READY)
 	$(BIN)/pytest -m system
+
+test-upgrade: $(READY)
+	$(BIN)/pytest -m upgrade
 
 test-wheel: $(READY)
 	$(BIN)/pytest -m wheel

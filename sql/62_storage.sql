@@ -178,8 +178,8 @@ BEGIN
             OR views > 0 AND NOT EXISTS (SELECT FROM pglof.tracked WHERE id = unlinked);
         BEGIN
             PERFORM pglof.discard(unlinked);
-        EXCEPTION WHEN lock_not_available OR dependent_objects_still_exist OR insufficient_privilege
-            THEN NULL;
+        -- A lock, a user's view, or anything else that one owner could put in the way.
+        EXCEPTION WHEN OTHERS THEN NULL;
         END;
     END LOOP;
 END $$;

@@ -49,7 +49,8 @@ BEGIN
             (SELECT n.xmin FROM pg_namespace AS n WHERE n.nspname = 'pglof'),
             (SELECT c.xmin FROM pg_class AS c WHERE c.oid = log),
             (SELECT c.oid FROM pg_class AS c WHERE c.relname = 'changes' AND c.relnamespace = storage),
-            (SELECT p.xmin FROM pg_proc AS p WHERE p.proname = 'log' AND p.pronamespace = storage)
+            (SELECT p.xmin FROM pg_proc AS p
+             WHERE (p.proname, p.pronargs, p.pronamespace) = ('log', 0, storage))
         ), 'UTF8')), 'hex')
         FROM pglof.family(source) AS member
     );
@@ -110,7 +111,8 @@ LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     storage oid := to_regnamespace('pglof_' || t.id);
-    logger oid := (SELECT proowner FROM pg_proc WHERE proname = 'log' AND pronamespace = storage);
+    logger oid := (SELECT proowner FROM pg_proc
+                   WHERE (proname, pronargs, pronamespace) = ('log', 0, storage));
     fault text;
     names text[];
 BEGIN

@@ -86,7 +86,7 @@ BEGIN
     PERFORM pglof.close_log(t.id);
     EXECUTE format('DELETE FROM pglof.changes_%s', t.id);
     BEGIN
-        EXECUTE format('DROP FUNCTION IF EXISTS pglof_%s.log() CASCADE', t.id);
+        EXECUTE format('DROP ROUTINE IF EXISTS pglof_%s.log() CASCADE', t.id);
         FOR stored IN SELECT relation FROM pglof.stored_relations(t.id) WHERE is_table LOOP
             BEGIN
                 EXECUTE format('ALTER TABLE %1$s DISABLE TRIGGER USER; TRUNCATE ONLY %1$s', stored);
@@ -113,7 +113,8 @@ BEGIN
             UPDATE pglof.tracked SET is_inherited = true WHERE id = t.id;
             RETURN;
         END IF;
-    EXCEPTION WHEN insufficient_privilege OR invalid_function_definition THEN NULL;
+    -- The installer lacks one role's rights, or the former owner has put something in the way.
+    EXCEPTION WHEN syntax_error_or_access_rule_violation OR dependent_objects_still_exist THEN NULL;
     END;
     PERFORM pglof.cut_off(t);
 END $$;

@@ -129,7 +129,7 @@ BEGIN
             PERFORM pglof.run_as_owner(t.id, format('pglof.follow_enums(%s)', t.id));
             SELECT * INTO t FROM pglof.records AS r WHERE r.id = tracked;
         -- As where a user's view reads the tracked one. lof_status then says to track again.
-        EXCEPTION WHEN dependent_objects_still_exist OR insufficient_privilege THEN NULL;
+        EXCEPTION WHEN OTHERS THEN NULL;
         END;
     END IF;
     PERFORM pglof.close_to_strangers(t);
@@ -155,42 +155,59 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Follows a statement that may be another role's than the view's owner: a GRANT or a REVOKE, of
+-- which PostgreSQL does not say what it was on, or a change to a table beneath the source.
+-- So it runs none of the owner's code, waits only briefly, and lets no error out.
+CREATE OR REPLACE FUNCTION pglof.follow_from_afar(t pglof.records, command text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
+BEGIN
+    IF command = 'GRANT' THEN
+        PERFORM pglof.open_to_dumps(t);
+    ELSIF command = 'REVOKE' THEN
+        PERFORM pglof.close_to_strangers(t);
+    ELSIF NOT pglof.follows_policies(t.id, t.source) THEN
+        PERFORM pglof.claim(t.id);
+        PERFORM pglof.follow_policies(t);
+    END IF;
+EXCEPTION WHEN OTHERS THEN
+    RAISE WARNING 'the stored stages of % follow this at its next refresh (SQLSTATE %)',
+        t.view, SQLSTATE;
+END $$;
+
+CREATE OR REPLACE FUNCTION pglof.follow_alter(t pglof.records) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fault text;
+BEGIN
+    PERFORM pglof.settle(t.id);
+    -- Writes through a parent pass the statement triggers by, and it may be gone before the next
+    -- refresh.
+    IF t.watched AND pglof.trigger_state(t.id, t.source) = 'unfit'
+       AND EXISTS (SELECT FROM pg_inherits AS i WHERE i.inhrelid = t.source) THEN
+        UPDATE pglof.tracked SET fingerprint = '' WHERE id = t.id AND fingerprint <> '';
+    END IF;
+    SELECT v.view || ' can no longer be refreshed: ' || pglof.fault(v) INTO fault
+    FROM pglof.visible AS v WHERE v.id = t.id;
+    IF fault IS NOT NULL THEN
+        RAISE WARNING USING MESSAGE = fault;
+    END IF;
+END $$;
+
 CREATE OR REPLACE FUNCTION pglof.follow_ddl() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     altered oid[] := ARRAY(SELECT c.objid FROM pg_event_trigger_ddl_commands() AS c
                            WHERE c.classid = 'pg_class'::regclass);
     t pglof.records;
-    fault text;
 BEGIN
-    -- PostgreSQL does not say what a GRANT or a REVOKE was on.
-    IF TG_TAG IN ('GRANT', 'REVOKE') THEN
-        FOR t IN SELECT * FROM pglof.records AS r WHERE pglof.owner_of(r.source) = r.owner LOOP
-            BEGIN
-                PERFORM CASE TG_TAG WHEN 'GRANT' THEN pglof.open_to_dumps(t)
-                        ELSE pglof.close_to_strangers(t) END;
-            EXCEPTION WHEN insufficient_privilege OR undefined_table THEN NULL;
-            END;
-        END LOOP;
-        RETURN;
-    END IF;
-    FOR t IN
-        SELECT * FROM pglof.records AS r WHERE r.id IN (
-            SELECT id FROM pglof.tracked, pglof.source_of(id) AS source
-            WHERE altered && ARRAY(SELECT b.relation FROM pglof.beneath(source) AS b))
-    LOOP
-        PERFORM pglof.settle(t.id);
-        CONTINUE WHEN t.source <> ALL (altered);
-        -- Writes through a parent pass the statement triggers by, and it may be gone before the
-        -- next refresh.
-        IF t.watched AND pglof.trigger_state(t.id, t.source) = 'unfit'
-           AND EXISTS (SELECT FROM pg_inherits AS i WHERE i.inhrelid = t.source) THEN
-            UPDATE pglof.tracked SET fingerprint = '' WHERE id = t.id AND fingerprint <> '';
-        END IF;
-        SELECT v.view || ' can no longer be refreshed: ' || pglof.fault(v) INTO fault
-        FROM pglof.visible AS v WHERE v.id = t.id;
-        IF fault IS NOT NULL THEN
-            RAISE WARNING USING MESSAGE = fault;
+    FOR t IN SELECT * FROM pglof.records ORDER BY id LOOP
+        IF t.source = ANY (altered) THEN
+            PERFORM pglof.follow_alter(t);
+        ELSIF pglof.owner_of(t.source) = t.owner AND (
+            TG_TAG IN ('GRANT', 'REVOKE')
+            OR altered && ARRAY(SELECT b.relation FROM pglof.beneath(t.source) AS b)
+        ) THEN
+            PERFORM pglof.follow_from_afar(t, TG_TAG);
         END IF;
     END LOOP;
 END $$;

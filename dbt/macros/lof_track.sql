@@ -2,8 +2,7 @@
 
 {% macro lof_track(relation, name=none) -%}
     {%- set name = name or relation.identifier ~ '_lof' -%}
-    {%- set prefix = adapter.quote(relation.schema) ~ '.' -%}
-    {%- set view = pglof.literal(prefix ~ adapter.quote(name)) -%}
+    {%- set view = pglof.literal(adapter.quote(relation.schema) ~ '.' ~ adapter.quote(name)) -%}
     {#- What is tracked is the whole relation, however dbt limits a ref to it. -#}
     {%- set source = pglof.relation_name('lof_track', relation.render()) -%}
     {%- set backup = make_backup_relation(relation, 'table') if execute else relation -%}
@@ -16,15 +15,6 @@
         IF EXISTS (SELECT FROM {{ pglof.qualified('lof_status') }} WHERE source = replaced) THEN
             EXECUTE format('DROP %s %s CASCADE',
                            (pg_identify_object('pg_class'::regclass, replaced, 0)).type, replaced);
-        END IF;
-        {#- A table that was tracked while empty showed no SRID to choose the metric by. #}
-        IF EXISTS (SELECT FROM {{ pglof.qualified('lof_status') }}
-                   WHERE view = to_regclass({{ view }}) AND coalesce(rows, 0) = 0
-                     AND source = {{ pglof.literal(source) }}::regclass)
-           AND EXISTS (SELECT FROM {{ source }}) THEN
-            DROP VIEW IF EXISTS {% for suffix in ('', '_outliers', '_neighbors') -%}
-                {{ prefix ~ adapter.quote(name ~ suffix) }}{{ ', ' if not loop.last }}
-            {%- endfor %} CASCADE;
         END IF;
         IF NOT EXISTS (SELECT FROM {{ pglof.qualified('lof_status') }}
                        WHERE view = to_regclass({{ view }})

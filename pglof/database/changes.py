@@ -93,8 +93,9 @@ def _take(store: Store, pending: int, hides_keys: bool) -> tuple[Rows, Ints, Int
                 AND group_id >= 0 OFFSET 0) AS s) AS groups,
             EXISTS (SELECT FROM changed WHERE num_nulls({names}) > 0) AS nameless""",
     )
-    # Writers go on logging while the refresh starts.
-    rows = source.read_some(source.stored_fields, taking, most=4 * pending + 1000)
+    # Writers go on logging while the refresh starts. A round bound lets the plan be used again.
+    most = 1 << (2 * pending + 1000).bit_length()
+    rows = source.read_some(source.stored_fields, taking, most)
     if rows.extra["nameless"]:
         raise TooWideError
     locations, groups = (

@@ -108,6 +108,9 @@ class Reader:
         """All the rows. `check` is told the rows and the bytes of text so far, and may refuse."""
         held: list[Columns] = []
         count = text_bytes = 0
+        # Texts can fill the memory, and the last piece, or a batch going back, is copied as well.
+        if self.texts:
+            resources().planned += _LETTER_COPIES * fields.batch_bytes()
         with self._cursor(query) as pieces:
             for piece in pieces:
                 held.append(piece)
@@ -131,7 +134,7 @@ class Reader:
 
     @contextmanager
     def _cursor(self, query: Query, most: int = 1 << 20) -> Iterator[Iterator[Columns]]:
-        db, size = self.db, min(_PIECE_BYTES, resources().max_memory // 64)
+        db, size = self.db, min(_PIECE_BYTES, fields.batch_bytes())
         rows = max(1, min(most, size // (self.number_bytes + 24)))
         inner = f"SELECT {fields.selected(self.fields)} FROM {query.origin} {query.tail} OFFSET 0"
         letters = f"{fields.letters(self.fields)}::bigint AS letters"

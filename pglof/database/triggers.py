@@ -7,8 +7,9 @@ from pglof.database.connection import PINNED, Connection, literal, quoted
 from pglof.database.relations import FLOATS, INTEGERS, TEXTS
 from pglof.database.source import Source
 
-# A statement that changes more keys than this is logged as a need to rebuild.
-_MOST_KEYS = 1_000_000
+# A statement that changes more keys than this, or more bytes of them, is logged as a need to
+# rebuild. The server holds a row of the log whole, even to delete it.
+_MOST_KEYS, _MOST_BYTES = 1_000_000, 16 << 20
 
 _FACTS = """
 SELECT (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure($1::text)) AS body,
@@ -51,7 +52,8 @@ def write_function(db: Connection, tracked: Tracked, source: Source) -> None:
         arrays = ", ".join(f"array_agg(r.k{at})::text" for at in range(len(keys)))
         return (
             f"SELECT {count}, CASE WHEN count(*) <= {_MOST_KEYS} THEN ARRAY[{arrays}] END "
-            f"INTO changed, keys FROM ({query} LIMIT {_MOST_KEYS + 1}) AS r"
+            f"INTO changed, keys FROM ({query} LIMIT {_MOST_KEYS + 1}) AS r;"
+            f"IF pg_column_size(keys) > {_MOST_BYTES} THEN keys := NULL; END IF"
         )
 
     named = ", ".join(f"t.{key} AS k{at}" for at, key in enumerate(keys))

@@ -1,6 +1,8 @@
 """Memory limits and cancelling."""
 
 import re
+import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,29 @@ from tests.support.tables import load
 def peak_megabytes(db):
     status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
     return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
+
+
+@contextmanager
+def private_peak(db):
+    """How far the backend's own memory rises, in MB. A build also touches the shared buffers."""
+
+    def megabytes(name):
+        status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
+        return int(re.search(rf"{name}:\s+(\d+)", status)[1]) / 1024
+
+    before, peak, done = megabytes("RssAnon"), [0.0], threading.Event()
+
+    def watch():
+        while not done.wait(0.002):
+            peak[0] = max(peak[0], megabytes("RssAnon") - before)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield peak
+    finally:
+        done.set()
+        watcher.join()
 
 
 def test_a_refusal_gives_the_need_the_limit_and_the_way_out(client):
@@ -97,3 +122,94 @@ def test_a_timeout_ends_a_long_search_and_the_connection_goes_on(db, rows, dimen
     db.execute("RESET statement_timeout")
     load(db, "sites", np.random.default_rng(0).random((30, 2)))
     assert db.execute("SELECT count(lof) FROM lof_scores('sites')").fetchone() == (30,)
+
+
+LONG_KEYS = {
+    "all long": ("repeat(md5(n::text), 190)", 1400),
+    "long after the first": ("repeat(md5(n::text), CASE WHEN n > 300 THEN 320 ELSE 1 END)", 12_000),
+    "wide letters": ("repeat(md5(n::text), 100) || chr(128512)", 3000),
+}
+
+
+@pytest.mark.parametrize(
+    ("keys", "call"),
+    [
+        ("all long", "lof_neighbors('v', 50)"),
+        ("all long", "lof_scores('v', 50)"),
+        ("wide letters", "lof_neighbors('v', 20)"),
+        ("long after the first", "lof_track('v', 5)"),
+        ("wide letters", "lof_track('v', 5, partition_by => '{kind}')"),
+    ],
+)
+def test_long_keys_stay_within_the_limit(db, keys, call):
+    key, rows = LONG_KEYS[keys]
+    db.execute(
+        f"CREATE TABLE v AS SELECT {key} AS id, random() AS x, random() AS y, "
+        f"repeat('k', 500) || n % 3 AS kind FROM generate_series(1, {rows}) AS n;"
+        "SELECT pglof.warm(); SET pglof.max_memory = '64MB'"
+    )
+    with private_peak(db) as peak:
+        assert db.execute(f"SELECT count(*) FROM (SELECT {call}) AS r").fetchone()[0] > 0
+    assert peak[0] < 64
+    if "track" in call:
+        same = "SELECT count(*) FROM v JOIN v_lof USING (id, x, y) WHERE lof IS NOT NULL"
+        assert db.execute(same).fetchone() == (rows,)
+
+
+def test_a_refresh_of_long_keys_stays_within_the_limit(db):
+    rows = "SELECT repeat(md5(n::text), %s), random(), random() FROM generate_series(%s::int, %s) n"
+    db.execute("CREATE TABLE v (id text PRIMARY KEY, x float8, y float8)")
+    db.execute(f"INSERT INTO v {rows}", [1, 1, 20_000])
+    db.execute("SELECT lof_track('v', 1); SET pglof.max_memory = '64MB'")
+    db.execute(f"INSERT INTO v {rows}", [1500, 20_001, 21_500])
+    with private_peak(db) as peak:
+        db.execute("SELECT lof_refresh('v')")
+    assert peak[0] < 64
+    assert db.execute("SELECT rows, is_fresh FROM lof_status").fetchone() == (21_500, True)
+
+
+def test_rows_that_cross_in_pieces_score_as_those_that_cross_at_once(client):
+    client.sql(
+        "CREATE TABLE v AS SELECT CASE WHEN n % 9000 > 0 THEN n::text END AS id, n % 3 AS kind, "
+        "random() AS x, nullif(random(), 0) AS y FROM generate_series(1, 20000) AS n;"
+        "INSERT INTO v VALUES ('', NULL, 1, NULL), (repeat('long', 90000), 1, 2, 2)"
+    )
+    arguments = {"source": "v", "k": 3, "partition_by": ["kind"]}
+    pieces = {row["key"]: row["lof"] for row in client.call("scores", **arguments)}
+    pieces["long"] = pieces.pop("long" * 90000)
+    client.sql("UPDATE v SET id = 'long' WHERE length(id) > 9")
+    assert {row["key"]: row["lof"] for row in client.call("scores", **arguments)} == pieces
+
+
+def test_pieces_come_from_the_statements_own_snapshot_and_leave_no_cursor(db):
+    db.execute(
+        "CREATE TABLE v AS SELECT array_fill(n, ARRAY[200]) AS a FROM generate_series(1, 30) n"
+    )
+    with db.transaction():
+        scored = db.execute(
+            "WITH gone AS (DELETE FROM v RETURNING 1) "
+            "SELECT (SELECT count(*) FROM gone), (SELECT count(*) FROM lof_scores('v', 3))"
+        )
+        assert scored.fetchone() == (30, 30)
+        assert db.execute("SELECT count(*) FROM pg_cursors WHERE name <> ''").fetchone() == (0,)
+
+
+@pytest.mark.system
+def test_more_values_than_one_array_holds_are_scored(db):
+    db.execute(
+        "CREATE EXTENSION vector; CREATE VIEW v AS SELECT n AS id, n / 50 AS kind, "
+        "array_fill(CASE n WHEN 77 THEN 9e5 ELSE n END, ARRAY[1536])::vector(1536) AS embedding "
+        "FROM generate_series(1, 44000) AS n"
+    )
+    found = (
+        "SELECT count(lof), (array_agg(id))[1] FROM lof_scores('v', 5, partition_by => '{kind}')"
+    )
+    assert db.execute(found).fetchone() == (43_999, 77)
+
+
+def test_no_thread_outlives_a_call(db):
+    db.execute(
+        "CREATE VIEW v AS SELECT random() AS x, random() AS y FROM generate_series(1, 99000)"
+    )
+    db.execute("SELECT pglof.warm(); SELECT count(*) FROM lof_scores('v', components => 2)")
+    assert len(list(Path(f"/proc/{db.info.backend_pid}/task").iterdir())) == 1

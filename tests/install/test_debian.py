@@ -2,6 +2,7 @@
 
 import os
 import pwd
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -17,7 +18,7 @@ BIN = Path("/usr/lib/postgresql/15/bin")
 
 
 @contextmanager
-def debian_server(home, path="/usr/bin:/bin"):
+def debian_server(home, path="/usr/bin:/bin", programs=BIN):
     """A cluster of our own, run as `postgres` where we are root."""
     account = {}
     if os.geteuid() == 0:
@@ -29,7 +30,7 @@ def debian_server(home, path="/usr/bin:/bin"):
 
     def run(program, *arguments):
         subprocess.run(
-            [BIN / program, *arguments], env=environment, cwd=home, check=True, **account
+            [programs / program, *arguments], env=environment, cwd=home, check=True, **account
         )
 
     run("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--no-sync")
@@ -66,3 +67,15 @@ def test_the_wrong_python_on_the_servers_path_is_named(pglof, shared_path):
         result = pglof("install", "--dsn", dsn, code=2)
     assert f"{other}/bin/python3" in result.stderr
     assert "first on the server's PATH" in result.stderr
+
+
+def test_a_server_that_lists_the_language_but_lacks_its_library_does_without(pglof, shared_path):
+    # As in the Alpine image. PostgreSQL finds its files from where its program is.
+    copy = shared_path / "usr/lib/postgresql/15"
+    shutil.copytree(BIN.parent, copy, ignore=shutil.ignore_patterns("plpython3*", "bitcode"))
+    (shared_path / "usr/share").symlink_to("/usr/share")
+    with debian_server(shared_path, programs=copy / "bin") as dsn:
+        assert "cannot load it" in pglof("doctor", "--dsn", dsn, code=1).stdout
+        told = pglof("install", "--dsn", dsn).stdout
+        assert "cannot load it" in told and "compute in the client" in told
+        assert "the client computes" in pglof("doctor", "--dsn", dsn).stdout

@@ -47,3 +47,16 @@ def own_server(new_server, kernels):
     server.start(PG_VERSION, postgis=True, settings=SETTINGS)
     install(server.dsn())
     return server
+
+
+@pytest.fixture
+def dump(server, db, shared_path):
+    """Dumps this test's database, and gives the dump's path."""
+    server.account.make_directory(shared_path / "dumps")
+
+    def dumped(form, *options):
+        path = shared_path / "dumps" / form
+        server.run("pg_dump", f"--format={form}", *options, "--file", path, db.info.dbname)
+        return path
+
+    return dumped

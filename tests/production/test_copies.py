@@ -54,19 +54,6 @@ def assert_carries_on(connection):
     connection.execute("SELECT lof_track('sites', name => 'another')")
 
 
-@pytest.fixture
-def dump(server, db, shared_path):
-    """Dumps this test's database, and gives the dump's path."""
-    server.account.make_directory(shared_path / "dumps")
-
-    def dumped(form):
-        path = shared_path / "dumps" / form
-        server.run("pg_dump", f"--format={form}", "--file", path, db.info.dbname)
-        return path
-
-    return dumped
-
-
 @pytest.mark.parametrize(
     ("form", "options"),
     [("plain", []), ("custom", []), ("directory", ["--jobs=3"]), ("custom", ["--no-owner"])],
