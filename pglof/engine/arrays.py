@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -22,6 +23,11 @@ def taken(values: NDArray[_Value], index: NDArray[Any]) -> NDArray[_Value]:
         lambda lo, hi: values.take(index[lo:hi], axis=0, out=result[lo:hi], mode="wrap"), len(index)
     )
     return result
+
+
+def stacked(portions: Iterable[tuple[NDArray[Any], ...]]) -> list[NDArray[Any]]:
+    """Join the first array of every portion, then the second, and so on."""
+    return [np.concatenate(column) for column in zip(*portions, strict=True)]
 
 
 def offsets(counts: NDArray[Any]) -> Ints:

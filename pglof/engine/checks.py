@@ -10,7 +10,8 @@ import numpy as np
 from pglof.engine.kernels import Floats, Index, Ints, Mask
 from pglof.engine.locations import find_locations
 from pglof.engine.metric import LARGEST, MISSING, OUT_OF_RANGE, SCORABLE, embed
-from pglof.engine.reference import Reference, RowScores, predict
+from pglof.engine.reference import Reference, RowScores, in_portion_order, predict
+from pglof.engine.resources import in_portions, resources
 from pglof.errors import LofError
 from pglof.options import PROBLEMS, Settings
 
@@ -18,6 +19,9 @@ PILE = 10
 # A repair must bring a score from over SUSPECT to at most that, and neighbours this much nearer.
 SUSPECT = 2.0
 NEARER = 5.0
+# A trial's coordinates and scores. Its search then goes in portions of its own.
+_TRIAL_BYTES = 250
+_HINT_BYTES = 250  # A hint's text, and its place in a dictionary.
 _REPAIRS = {
     "swap latitude and longitude": (True, 1, 1),
     "flip the sign of latitude": (False, -1, 1),
@@ -109,7 +113,29 @@ def _repairs(
     """The hint for each suspect row that some repair makes ordinary."""
     # A probability is never over 2, so LoOP's own flag stands in for that.
     suspect = 0.9 if reference.fitted.settings.method == "loop" else SUSPECT
-    rows = np.flatnonzero(scores.lof > suspect)
+    rows, each = np.flatnonzero(scores.lof > suspect), len(_REPAIRS) * _TRIAL_BYTES
+    if not len(rows):
+        return {}
+    rows = in_portion_order(reference, coordinates, groups, rows, each)
+
+    def trials(some: slice) -> dict[int, str]:
+        return _try_repairs(reference, coordinates, groups, scores, rows[some], suspect)
+
+    hints: dict[int, str] = {}
+    for found in in_portions(trials, len(rows), each):
+        resources().plan(_HINT_BYTES * len(found), "writing a hint for each misplaced row")
+        hints |= found
+    return hints
+
+
+def _try_repairs(
+    reference: Reference,
+    coordinates: Floats,
+    groups: Index,
+    scores: RowScores,
+    rows: Ints,
+    suspect: float,
+) -> dict[int, str]:
     given = coordinates[rows]
     # East of 180 is a way to write a negative longitude.
     given[:, 1] = np.where(given[:, 1] > 180, np.round(given[:, 1] - 360, 13), given[:, 1])

@@ -26,7 +26,7 @@ class Directory:
         self.entries, self.groups = entries.take(order, axis=0), groups[order]
         self.ids: Ints = self.entries[:, ID].astype(np.int64)
         self.slots: Ints = self.entries[:, SLOTS].astype(np.int64)
-        self.dimensions = (entries.shape[1] - BOXES) // 4
+        self.dimensions: int = (entries.shape[1] - BOXES) // 4
 
     def updated(self, tiles: Ints, entries: Floats, groups: Index) -> Directory:
         """Without the entries of `tiles`, and with these."""
@@ -102,17 +102,22 @@ class Boxes:
         marks, first = np.zeros(self.count, np.bool_), np.empty(len(points), np.int32)
         query = (points, groups, np.zeros(len(points)), self.count, np.zeros_like(marks))
         found: list[Index] = [np.empty((0, 2), np.int32)]
+        counts: list[int] = []
 
         def work(lo: int, hi: int) -> None:
-            size, need = -1, 16 * (hi - lo)
-            while size < need and sum(map(len, found)) <= most:
-                size, pairs = need, np.empty((need, 2), np.int32)
-                need = _visit(self.nodes, self.groups, *query, marks, first, pairs, lo, hi)
-                if need <= size:
-                    found.append(pairs[:need])
+            def visit(pairs: Index) -> int:
+                return _visit(self.nodes, self.groups, *query, marks, first, pairs, lo, hi)
+
+            if sum(counts) > most:
+                return
+            pairs = np.empty((16 * (hi - lo), 2), np.int32)
+            counts.append(count := visit(pairs))
+            if count > len(pairs) and sum(counts) <= most:
+                visit(pairs := np.empty((count, 2), np.int32))
+            found.append(pairs[:count])
 
         in_parallel(work, len(points), 1024)
-        return np.concatenate(found) if sum(map(len, found)) <= most else None
+        return np.concatenate(found) if sum(counts) <= most else None
 
 
 @kernel

@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pglof.engine.arrays import stacked
 from pglof.engine.kernels import Floats, Index, Ints
 from pglof.engine.metric import MISSING, SCORABLE, embed
-from pglof.engine.reference import Placed, Reference, Surroundings, place
+from pglof.engine.reference import Placed, Reference, Surroundings, place_in_portions, placing_bytes
+from pglof.engine.resources import in_portions, resources
 from pglof.engine.stages import neighbor_counts, neighborhoods
 from pglof.options import Settings
+
+_EXPLAINING = "explaining the rows"
 
 
 class Explanation(NamedTuple):
@@ -27,38 +31,52 @@ class Explanation(NamedTuple):
 
 def explain(reference: Reference, coordinates: Floats, groups: Index) -> list[Explanation]:
     """Explain rows that the reference holds."""
-    settings = reference.fitted.settings
-    points, cause = embed(coordinates, settings.spherical)
+    budget = resources()
+    budget.plan(len(coordinates) * (24 * coordinates.shape[1] + 1000), _EXPLAINING)
+    points, cause = embed(coordinates, reference.fitted.settings.spherical)
     usable = np.flatnonzero(cause == SCORABLE)
-    placed = place(reference, points[usable], groups[usable], new=False)
-    counts = neighbor_counts(placed.near, placed.scores.k_distance)
-    found, lists = placed.found, placed.found.lists
-
-    # The lists of all the neighbours, to say how far away *their* neighbours are.
-    members = [
-        lists.neighbor[lists.start[p] : lists.start[p] + counts[p]] for p in range(len(usable))
-    ]
-    others = np.concatenate([np.empty(0, np.int32), *members])
-    theirs = reference.around(
-        found.points[others], np.repeat(groups[usable], counts), np.repeat(placed.near.size, counts)
-    )
-    usual = _mean_distances(
-        theirs,
-        np.repeat(placed.near.size, counts),
-        found.k_distance[others, np.repeat(placed.scores.k_index, counts)],
-        settings,
-    )
     results = [
         _unscored("a coordinate is missing" if why == MISSING else "a coordinate is out of range")
         for why in cause
     ]
-    for p, (row, spacing) in enumerate(zip(usable, np.split(usual, counts.cumsum()), strict=False)):
-        if np.isnan(placed.scores.lof[p]):
-            results[row] = _unscored(f"its group has too few locations for k = {settings.ks[-1]}")
-        else:
-            axes = reference.fitted.space.axes[groups[row]]
-            results[row] = _explained(placed, p, members[p], spacing, axes, settings)
+
+    def outcome(rows: Ints, placed: Placed) -> list[tuple[int, Explanation]]:
+        return list(zip(rows.tolist(), _explain(reference, placed, groups[rows]), strict=True))
+
+    for portion in place_in_portions(reference, points, groups, usable, False, outcome):
+        budget.plan(32 * sum(len(found.locations) for _, found in portion), _EXPLAINING)
+        for row, found in portion:
+            results[row] = found
     return results
+
+
+def _explain(reference: Reference, placed: Placed, groups: Index) -> list[Explanation]:
+    settings, budget = reference.fitted.settings, resources()
+    counts = neighbor_counts(placed.near, placed.scores.k_distance)
+    found, lists, dimensions = placed.found, placed.found.lists, placed.points.shape[1]
+    # Finding one row's shares copies the points of its neighbours three times.
+    budget.plan(80 * int(counts.sum()) + 24 * dimensions * int(counts.max(initial=0)), _EXPLAINING)
+
+    # The lists of all the neighbours, to say how far away *their* neighbours are.
+    members = [lists.neighbor[lo : lo + n] for lo, n in zip(lists.start, counts, strict=True)]
+    others = np.concatenate([np.empty(0, np.int32), *members])
+    their_groups, size = np.repeat(groups, counts), np.repeat(placed.near.size, counts)
+    k_distance = found.k_distance[others, np.repeat(placed.scores.k_index, counts)]
+    each = placing_bytes(dimensions, settings)
+
+    def mean_distances(some: slice) -> tuple[Floats]:
+        budget.plan(each * len(others[some]), _EXPLAINING)
+        theirs = reference.around(found.points[others[some]], their_groups[some], size[some])
+        return (_mean_distances(theirs, size[some], k_distance[some], settings),)
+
+    usual = stacked(in_portions(mean_distances, len(others), each))[0]
+    spacings, axes = np.split(usual, counts.cumsum()), reference.fitted.space.axes
+    return [
+        _unscored(f"its group has too few locations for k = {settings.ks[-1]}")
+        if np.isnan(placed.scores.lof[p])
+        else _explained(placed, p, members[p], spacings[p], axes[group], settings)
+        for p, group in enumerate(groups)
+    ]
 
 
 def _unscored(why: str) -> Explanation:
@@ -83,7 +101,7 @@ def _explained(
     placed: Placed, p: int, others: Index, spacing: Floats, axes: Floats, settings: Settings
 ) -> Explanation:
     found, near, lists = placed.found, placed.near, placed.found.lists
-    distances = lists.distance[lists.start[p] : lists.start[p] + len(others)]
+    distances = lists.distance[lists.start[p] : lists.start[p] + len(others)].copy()
     copies, own = near.copies[others], int(near.own_copies[p])
     total = int(copies.sum()) + own
     mine = float(copies @ distances) / total

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from pglof.engine.arrays import spans
 from pglof.engine.kernels import Ints, allocating_kernel
 from pglof.engine.metric import EARTH_RADIUS, LARGEST
+from pglof.engine.resources import resources
 from pglof.engine.shortlist import Lists
 from pglof.errors import LofError
 
@@ -43,6 +44,10 @@ class Named(NamedTuple):
 
     lists: Lists
     names: Ints
+
+    @property
+    def nbytes(self) -> int:
+        return self.names.nbytes + sum(array.nbytes for array in self.lists)
 
 
 class DamagedError(LofError):
@@ -82,6 +87,8 @@ def read_lists(words: Ints, bases: Ints, slots: Ints, own: Ints) -> Named:
     """The lists at some slots, from tiles' LISTS that were joined and begin at `bases`."""
     first = words[bases + slots]
     count = (words[bases + slots + 1] - first) // 2
+    # Unpacking an entry, and then finding its place among the tiles, takes up to nine words.
+    resources().plan(72 * (int(count.sum()) + len(own)), "reading the stored neighbours")
     start = np.cumsum(count) - count
     at = np.repeat(bases + first, count) + 2 * spans(np.zeros_like(count), count)
     index = np.arange(len(at) + len(own), dtype=np.int32)

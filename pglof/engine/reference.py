@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple, Protocol
+from collections.abc import Callable, Iterator
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,12 +12,15 @@ from pglof.engine import stages
 from pglof.engine.arrays import taken
 from pglof.engine.kernels import Floats, Index, Ints, Mask
 from pglof.engine.metric import SCORABLE, embed
-from pglof.engine.resources import released, resources
+from pglof.engine.resources import in_portions, resources
 from pglof.engine.scores import Scores, largest
 from pglof.engine.shortlist import Lists
 from pglof.engine.space import ROUNDING, Space
+from pglof.engine.tree import plant, planting_bytes
 from pglof.errors import counted
 from pglof.options import Settings
+
+_Result = TypeVar("_Result")
 
 
 class Fitted(NamedTuple):
@@ -81,9 +85,16 @@ def for_rows(
     return RowScores(lof, k_distance, lrd, flags, cause)
 
 
+def placing_bytes(dimensions: int, settings: Settings) -> int:
+    """What `place` takes for each point, apart from ties and what the reference must read."""
+    return 40 * dimensions + 24 * (settings.ks[-1] + 2 * len(settings.ks)) + 200
+
+
 def place(reference: Reference, points: Floats, groups: Index, new: bool) -> Placed:
     """Score embedded points as new rows, or (not `new`) as rows that the reference holds."""
     settings, space, norms, _ = reference.fitted
+    what = f"scoring {counted(len(points), 'point')}"
+    resources().plan(len(points) * placing_bytes(points.shape[1], settings), what)
     points, size = space.map(points, groups, settings.spherical)
     found = reference.around(points, groups, size)
     if settings.components:
@@ -104,19 +115,54 @@ def place(reference: Reference, points: Floats, groups: Index, new: bool) -> Pla
     return Placed(points, found, near, largest(by_k, k_distance, lrd, norms, groups, settings))
 
 
+def in_portion_order(
+    reference: Reference, points: Floats, groups: Index, rows: Ints, each: int
+) -> Ints:
+    """Order rows that need several portions as a k-d tree does, so that each reads few tiles."""
+    if len(rows) * each <= resources().share:
+        return rows
+    need = len(rows) * planting_bytes(points.shape[1])
+    resources().require(need, f"scoring {counted(len(rows), 'point')}")
+    forest = plant(points, rows.astype(np.int32), groups[rows], len(reference.fitted.cutoffs))
+    return rows[forest.order]
+
+
+def place_in_portions(
+    reference: Reference,
+    points: Floats,
+    groups: Index,
+    rows: Ints,
+    new: bool,
+    outcome: Callable[[Ints, Placed], _Result],
+) -> Iterator[_Result]:
+    """`place` these rows of the points, as many at a time as fit. Gives each portion's outcome."""
+    each = placing_bytes(points.shape[1], reference.fitted.settings)
+    rows = in_portion_order(reference, points, groups, rows, each)
+
+    def work(portion: slice) -> _Result:
+        some = rows[portion]
+        return outcome(some, place(reference, taken(points, some), groups[some], new))
+
+    return in_portions(work, len(rows), each)
+
+
 def predict(reference: Reference, coordinates: Floats, groups: Index) -> tuple[RowScores, Mask]:
     """Score rows as new points, and say which lie at a location of the reference's.
 
-    A group of -1 is one that the reference lacks.
+    A group of -1 is one that the reference lacks. The rows' own arrays stay planned, with enough
+    to spare for sorting or checking the results.
     """
-    settings = reference.fitted.settings
     count, dimensions = coordinates.shape
-    with released():
-        each = 40 * dimensions + 24 * (settings.ks[-1] + 2 * len(settings.ks)) + 200
-        resources().plan(count * each, f"scoring {counted(count, 'new point')}")
-        points, cause = embed(coordinates, settings.spherical)
-        usable = np.flatnonzero((cause == SCORABLE) & (groups >= 0))
-        placed = place(reference, taken(points, usable), groups[usable], new=True)
-    entry, known = np.full(count, -1), np.zeros(count, np.bool_)
-    entry[usable], known[usable] = np.arange(len(usable)), placed.found.lists.own >= 0
-    return for_rows(placed.scores, reference.fitted.cutoffs[groups[usable]], entry, cause), known
+    resources().plan(count * (16 * dimensions + 170), f"scoring {counted(count, 'new point')}")
+    points, cause = embed(coordinates, reference.fitted.settings.spherical)
+    usable = np.flatnonzero((cause == SCORABLE) & (groups >= 0))
+    lof, k_distance, lrd = (np.full(count, np.nan) for _ in range(3))
+    flags, known = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+
+    def outcome(rows: Ints, placed: Placed) -> tuple[Ints, Scores, Mask]:
+        return rows, placed.scores, placed.found.lists.own >= 0
+
+    for rows, scores, owned in place_in_portions(reference, points, groups, usable, True, outcome):
+        lof[rows], k_distance[rows], lrd[rows] = scores[:3]
+        flags[rows], known[rows] = scores.lof > reference.fitted.cutoffs[groups[rows]], owned
+    return RowScores(lof, k_distance, lrd, flags, cause), known

@@ -11,8 +11,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from pglof.errors import OUT_OF_MEMORY, LofError
+
+_Result = TypeVar("_Result")
 
 _ROUND_SECONDS = 0.1
 _SIGNALS = signal.valid_signals() if sys.platform != "win32" else set()
@@ -33,11 +36,27 @@ class Resources:
     # Raises if the call is cancelled. It runs on the calling thread, with no other at work.
     checkpoint: Callable[[], object] = lambda: None
     planned: int = 0
+    # The bytes of the tiles in memory. They outlive the block that read them, so `released`
+    # leaves this alone.
+    held: int = 0
     checked_at: float = field(default_factory=time.monotonic)
 
+    @property
+    def room(self) -> int:
+        return self.max_memory - self.planned - self.held
+
+    @property
+    def share(self) -> int:
+        """What work should aim at when it is free to choose its size.
+
+        Several such pieces of work can be in memory at once, and a backend's resident size also
+        counts the shared buffers that it reads tiles through.
+        """
+        return max(self.room // 8, 0)
+
     def require(self, need: int, what: str, at_least: bool = False) -> None:
-        """Refuse now if `need` bytes, on top of those planned, are past the limit."""
-        need += self.planned
+        """Refuse now if `need` bytes, on top of those taken, are past the limit."""
+        need += self.planned + self.held
         if need > self.max_memory:
             raise MemoryLimitError(
                 f"{what} needs {'more than' if at_least else 'about'} {-(-need // 2**20):,} MB "
@@ -76,13 +95,37 @@ def using(given: Resources) -> Iterator[None]:
 
 @contextmanager
 def released() -> Iterator[None]:
-    """Give back, on leaving, the memory that the block planned."""
+    """Give back, on leaving, the memory that the block or the decorated function planned."""
     budget = resources()
     before = budget.planned
     try:
         yield
     finally:
         budget.planned = before
+
+
+def in_portions(work: Callable[[slice], _Result], count: int, each: int) -> Iterator[_Result]:
+    """The results of `work` on consecutive slices of range(count): one slice, if all of it fits.
+
+    `each` is only a guess at an item's bytes, since ties and tiles show their size as they are
+    read. So a portion that passes the limit is tried again smaller, and `work` must allow that.
+    """
+    done, size = 0, count
+    while True:
+        size = max(1, min(size, resources().share // each))
+        portion = slice(done, min(done + size, count))
+        try:
+            with released():
+                result = work(portion)
+        except MemoryLimitError:
+            if portion.stop - done <= 1:
+                raise
+            size = (portion.stop - done) // 4
+            continue
+        yield result
+        if portion.stop == count:
+            return
+        done, size = portion.stop, size + size // 4 + 1
 
 
 def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 << 15) -> None:
@@ -126,7 +169,9 @@ def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 <
                 if helper.ident is not None:
                     helper.join()
         if failures:
-            raise failures[0]
+            # Left in the list, an error would form a cycle that keeps its frames' arrays alive.
+            del failures[1:]
+            raise failures.pop()
 
 
 def _start_deaf(threads: list[threading.Thread]) -> None:

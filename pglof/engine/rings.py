@@ -9,16 +9,17 @@ from typing import NamedTuple
 import numpy as np
 
 from pglof.engine import tile_stages
-from pglof.engine.arrays import spans
+from pglof.engine.arrays import spans, stacked
 from pglof.engine.kernels import Floats, Index, Ints
 from pglof.engine.locations import find_locations
 from pglof.engine.packing import SLOT_BITS, DamagedError, Part
-from pglof.engine.tile_search import locate, reverse_neighbors
+from pglof.engine.resources import released, resources
+from pglof.engine.tile_search import Located, locate, reverse_neighbors
 from pglof.engine.tile_stages import ScoreRows, points_at
 from pglof.engine.tiles import Tiles, Window, by_tile
-from pglof.engine.tree import cells, plant
+from pglof.engine.tree import cells, plant, planting_bytes
 
-Located = tuple[np.ndarray, ...]  # The points, groups and copies of some locations.
+_APPLYING = "applying the changes"
 
 
 class Applied(NamedTuple):
@@ -41,6 +42,7 @@ def apply(
 ) -> Applied:
     """Remove a row at each address in `removed`, add one at each point, and update the stages."""
     marks = [time.perf_counter()]
+    resources().plan((len(removed) + len(points)) * (32 * points.shape[1] + 200), _APPLYING)
     found = find_locations(points, groups)
     points, groups = points[found.first_row], groups[found.first_row]
     addresses = locate(tiles, points, groups)
@@ -70,7 +72,7 @@ def apply(
     arriving: Located = (points[new], groups[new], found.copies[new])
     placed = _place(
         tiles,
-        *(np.concatenate(pair) for pair in zip(moving, arriving, strict=True)),
+        *stacked([moving, arriving]),
         homes=np.concatenate([np.full(len(moved_from), -1), homes.tiles]),
         next_tile=next_tile,
         tile_size=tile_size,
@@ -97,7 +99,10 @@ def _spread(tiles: Tiles, first: Ints, marks: list[float]) -> tuple[ScoreRows, l
     """New lists for the first ring; each later stage also for those who read a changed value."""
 
     def widened(ring: Ints, changed: Ints) -> Ints:
-        return np.union1d(ring, reverse_neighbors(tiles, *points_at(tiles, changed)))
+        with released():
+            reached = reverse_neighbors(tiles, *points_at(tiles, changed))
+        resources().plan(32 * (len(ring) + len(reached)), _APPLYING)
+        return np.union1d(ring, reached)
 
     tiles.load(tiles.window(first), *Part)
     named = tile_stages.update_lists(tiles, first)
@@ -118,6 +123,7 @@ class _Homes(NamedTuple):
     split: Ints  # Tiles that would grow past twice the size, and are cut anew instead.
 
 
+@released()
 def _homes(tiles: Tiles, points: Floats, groups: Index, tile_size: int) -> _Homes:
     nearest = tiles.directory.by_points.nearest(points, groups, np.full(len(points), np.inf), 1)[1]
     homes = np.append(tiles.directory.ids, -1)[nearest]
@@ -134,11 +140,14 @@ def _vacate(tiles: Tiles, addresses: Ints) -> None:
     tiles.put(Part.LOF, addresses, np.full(len(addresses), np.nan))
 
 
+@released()
 def _place(
     tiles: Tiles, *locations: np.ndarray, homes: Ints, next_tile: Callable[[], int], tile_size: int
 ) -> Ints:
     """Put locations into free slots of their home tiles, or into new ones. Gives addresses."""
     points, groups, copies = locations
+    dimensions = points.shape[1]
+    resources().plan(len(points) * (16 * dimensions + planting_bytes(dimensions)), _APPLYING)
     addresses = np.empty(len(points), np.int64)
     housed = np.flatnonzero(homes >= 0)
     housed = housed[np.argsort(homes[housed], kind="stable")]
@@ -159,7 +168,7 @@ def _place(
         ids = next_tile() + np.arange(len(bounds) - 1)
         addresses[homeless[forest.order]] = spans(ids << SLOT_BITS, np.diff(bounds))
         resized.append((ids, np.diff(bounds), forest.groups[bounds[:-1]]))
-    tiles.resize(*(np.concatenate(column) for column in zip(*resized, strict=True)))
+    tiles.resize(*stacked(resized))
     order = np.argsort(addresses)
     tiles.put(Part.POINTS, addresses[order], points[order])
     tiles.put(Part.COPIES, addresses[order], copies[order])

@@ -2,28 +2,42 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from pglof.engine.arrays import spans, taken
+from pglof.engine.arrays import taken
 from pglof.engine.directory import Boxes
 from pglof.engine.kernels import Floats, Index, Ints, Mask, kernel
 from pglof.engine.metric import squared_distance
 from pglof.engine.neighbors import nearest_unsorted
 from pglof.engine.packing import Named, Part, radii
 from pglof.engine.reference import Fitted, Surroundings
-from pglof.engine.resources import in_parallel, resources
+from pglof.engine.resources import in_parallel, released, resources
 from pglof.engine.shortlist import Lists
 from pglof.engine.tiles import Tiles, Window
-from pglof.engine.tree import plant
+from pglof.engine.tree import plant, planting_bytes
+
+Located = tuple[np.ndarray, ...]  # The points and groups of some locations, and one more column.
+_SEARCHING = "searching the tiles"
+# Finding the distinct tiles among pairs of a point and a tile takes this much for each pair.
+_PAIR_BYTES = 48
 
 
 class TooWideError(Exception):
     """A change reaches so many tiles that a rebuild is cheaper."""
 
 
+def searching_bytes(tiles: Tiles) -> int:
+    """What a search takes for each point, apart from tiles and ties."""
+    return 24 * (tiles.directory.dimensions + tiles.settings.ks[-1]) + 150
+
+
+@released()
 def search(tiles: Tiles, points: Floats, groups: Index, size: Floats) -> Named:
     """Exact lists. Each point tries its nearest tiles, then more until no other could matter."""
-    settings, boxes = tiles.settings, tiles.directory.by_points
+    settings, boxes, budget = tiles.settings, tiles.directory.by_points, resources()
+    budget.plan(len(points) * searching_bytes(tiles), _SEARCHING)
     pending, limits = np.arange(len(points)), np.full(len(points), np.inf)
     most = 3 if len(points) < 64 else 1
     rounds: list[tuple[Ints, Named]] = []
@@ -31,59 +45,84 @@ def search(tiles: Tiles, points: Floats, groups: Index, size: Floats) -> Named:
         asking = (taken(points, pending), groups[pending])
         chosen = boxes.nearest(*asking, limits[pending], most)[0]
         found = _among(tiles, tiles.directory.ids[chosen], *asking, size[pending])
+        budget.plan(found.nbytes, _SEARCHING)
         rounds.append((pending, found))
         reach = radii(found.lists, size[pending], settings.ks[-1], settings.spherical)
         limits[pending] = np.minimum(limits[pending], reach)
         pending = pending[boxes.nearest(*asking, reach, 1, skip=chosen)[1] >= 0]
         most *= 8
-    return _merged(rounds)
+    return merged(len(points), rounds)
 
 
 def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats) -> Named:
     """Search these tiles, as many at a time as memory allows, carrying the winners along."""
     settings, budget, dimensions = tiles.settings, resources(), points.shape[1]
-    room = min((budget.max_memory - budget.planned) // (3 * (80 * dimensions + 100)), 1 << 30)
-    cuts = np.flatnonzero(np.diff(Window(tiles.directory, ids).bounds[:-1] // max(room, 1))) + 1
-    held: tuple[Floats, Index, Ints] = (points[:0], groups[:0], ids[:0])
-    for left, piece in zip(range(len(cuts), -1, -1), np.split(ids, cuts), strict=True):
-        window = Window(tiles.directory, piece)
+    # A location is copied twice on its way into the tree, with its group and its address.
+    each = 16 * dimensions + 40 + planting_bytes(dimensions)
+
+    @released()
+    def among(window: Window, winners: Located) -> tuple[Lists, Located]:
         tiles.load(window, Part.POINTS, Part.COPIES)
         live = np.flatnonzero(tiles.joined(window, Part.COPIES))
-        known = np.concatenate([held[0], taken(tiles.joined(window, Part.POINTS), live)])
-        of_group = np.concatenate([held[1], window.groups[live]])
+        budget.plan(each * (len(winners[0]) + len(live)), _SEARCHING)
+        known = np.concatenate([winners[0], taken(tiles.joined(window, Part.POINTS), live)])
+        of_group = np.concatenate([winners[1], window.groups[live]])
+        names = np.concatenate([winners[2], window.addresses[live]])
         everyone = np.arange(len(known), dtype=np.int32)
         forest = plant(known, everyone, of_group, len(tiles.fitted.cutoffs))
-        names = np.concatenate([held[2], window.addresses[live]])[forest.order]
         lists = nearest_unsorted(forest, points, groups, size, settings.ks[-1], settings.spherical)
-        if len(cuts):
-            tiles.forget(window, Part.POINTS)
-        if left:
-            winners = np.union1d(lists.neighbor[spans(lists.start, lists.length)], lists.own)
-            winners = winners[winners >= 0]
-            held = (forest.points[winners], forest.groups[winners], names[winners])
-    return Named(lists, names)
+        lists, places = _compacted(lists, len(known))
+        listed = forest.order[places]
+        return lists, (taken(known, listed), of_group[listed], names[listed])
+
+    winners: Located = (points[:0], groups[:0], ids[:0])
+    for window in tiles.pieces(Window(tiles.directory, ids), each + 16 * dimensions + 32):
+        # Only the last piece's lists are wanted, so the others are freed before each search.
+        lists = None
+        lists, winners = among(window, winners)
+    assert lists is not None
+    return Named(lists, winners[2])
 
 
-def _merged(rounds: list[tuple[Ints, Named]]) -> Named:
-    """One set of lists, in which each point has that of its last round."""
-    first = rounds[0][1].lists
-    entries, names = len(first.neighbor), len(rounds[0][1].names)
-    for asked, (lists, more) in rounds[1:]:
-        first.start[asked], first.length[asked] = lists.start + entries, lists.length
-        first.own[asked] = np.where(lists.own < 0, -1, lists.own + names)
+def _compacted(lists: Lists, count: int) -> tuple[Lists, Ints]:
+    """Renumber lists that index `count` locations to index just those they name; and give those."""
+    # The extra place is for an `own` of -1.
+    listed = np.zeros(count + 1, np.bool_)
+    listed[lists.neighbor] = listed[lists.own] = True
+    places = np.cumsum(listed, dtype=np.int32) - 1
+    places[-1] = -1
+    return _renumbered(lists, places), np.flatnonzero(listed[:-1])
+
+
+def _renumbered(lists: Lists, places: Index) -> Lists:
+    resources().require(12 * len(lists.neighbor), _SEARCHING, at_least=True)
+    return lists._replace(neighbor=taken(places, lists.neighbor), own=places[lists.own])
+
+
+def merged(count: int, searches: Sequence[tuple[Ints | slice, Named]]) -> Named:
+    """Join searches for some of `count` points each. A point keeps the list from its last one."""
+    if len(searches) == 1:
+        return searches[0][1]
+    resources().require(sum(found.nbytes for _, found in searches), _SEARCHING, at_least=True)
+    start = np.empty(count, np.int64)
+    length, own = np.empty(count, np.int32), np.empty(count, np.int32)
+    entries = names = 0
+    for asked, (lists, more) in searches:
+        start[asked], length[asked] = lists.start + entries, lists.length
+        own[asked] = np.where(lists.own < 0, -1, lists.own + names)
         lists.neighbor[:] += names
         entries, names = entries + len(lists.neighbor), names + len(more)
-    index = np.concatenate([found.lists.neighbor for _, found in rounds])
-    distance = np.concatenate([found.lists.distance for _, found in rounds])
-    lists = Lists(first.start, first.length, index, distance, first.own)
-    return Named(lists, np.concatenate([found.names for _, found in rounds]))
+    index = np.concatenate([found.lists.neighbor for _, found in searches])
+    distance = np.concatenate([found.lists.distance for _, found in searches])
+    lists = Lists(start, length, index, distance, own)
+    return Named(lists, np.concatenate([found.names for _, found in searches]))
 
 
 def positioned(tiles: Tiles, named: Named) -> tuple[Lists, Window]:
     """The same lists, indexing a window of the tiles that they name."""
-    window, lists = tiles.window(named.names), named.lists
+    window = tiles.window(named.names)
     places = np.append(window.positions(named.names), -1).astype(np.int32)
-    return lists._replace(neighbor=taken(places, lists.neighbor), own=places[lists.own]), window
+    return _renumbered(named.lists, places), window
 
 
 def locate(tiles: Tiles, points: Floats, groups: Index) -> Ints:
@@ -96,14 +135,17 @@ def reverse_neighbors(tiles: Tiles, points: Floats, groups: Index) -> Ints:
     return _scan(tiles, tiles.directory.by_reach, points, groups)[0]
 
 
+@released()
 def _scan(tiles: Tiles, boxes: Boxes, points: Floats, groups: Index) -> tuple[Ints, Ints]:
     """Boxes only shortlist tiles. Within one, each location's own radius decides."""
-    directory = tiles.directory
+    directory, budget = tiles.directory, resources()
     # Scanning every tile this often costs about what a rebuild's search does.
     passes = max(300, int(directory.slots.sum()) // 200 if points.shape[1] > 8 else 0)
-    pairs = boxes.holding(points, groups, max(passes * len(directory.ids), 20_000))
+    most = min(max(passes * len(directory.ids), 20_000), budget.room // _PAIR_BYTES)
+    pairs = boxes.holding(points, groups, most)
     if pairs is None:
         raise TooWideError
+    budget.plan(_PAIR_BYTES * len(pairs), _SEARCHING)
     shortlist, pairs[:, 1] = np.unique(pairs[:, 1], return_inverse=True)
     window = Window(directory, directory.ids[shortlist])
     parts = (Part.POINTS, Part.COPIES, Part.RADII)
@@ -147,8 +189,7 @@ class StoredReference:
         self.fitted: Fitted = tiles.fitted
 
     def around(self, points: Floats, groups: Index, size: Floats) -> Surroundings:
-        lists, window = positioned(self.tiles, search(self.tiles, points, groups, size))
+        found = search(self.tiles, points, groups, size)
+        resources().plan(found.nbytes, _SEARCHING)
         parts = (Part.POINTS, Part.COPIES, Part.K_DISTANCE, Part.LRD, Part.LOF)
-        self.tiles.load(window, *parts)
-        known = (self.tiles.joined(window, part) for part in parts)
-        return Surroundings(lists, window.addresses, *known)
+        return Surroundings(*found, *self.tiles.gather(found.names, *parts))

@@ -5,19 +5,27 @@ A refresh calls these on the rings around a change, and a large build on one reg
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pglof.engine import stages
+from pglof.engine.arrays import stacked
 from pglof.engine.directory import OUTLIERS, ROWS
 from pglof.engine.kernels import Floats, Index, Ints, Mask
 from pglof.engine.metric import sizes
-from pglof.engine.packing import Named, Part, radii
-from pglof.engine.resources import resources
+from pglof.engine.packing import SLOT_BITS, Named, Part, radii
+from pglof.engine.resources import in_portions, released, resources
 from pglof.engine.scores import cutoffs, largest
-from pglof.engine.tile_search import positioned, search
+from pglof.engine.shortlist import Lists
+from pglof.engine.tile_search import merged, positioned, search, searching_bytes
 from pglof.engine.tiles import Tiles, Window
+
+_SCORING = "scoring the tiles"
+# A score's value, copies and tile, and what sorting them by group and value takes.
+_RANKING_BYTES = 80
 
 
 class ScoreRows(NamedTuple):
@@ -35,56 +43,101 @@ class ScoreRows(NamedTuple):
 
 def points_at(tiles: Tiles, addresses: Ints) -> tuple[Floats, Index]:
     window = tiles.window(addresses)
-    return tiles.get(Part.POINTS, addresses), window.groups[window.positions(addresses)]
+    groups = window.tile_groups[np.searchsorted(window.tiles, addresses >> SLOT_BITS)]
+    return tiles.get(Part.POINTS, addresses), groups
 
 
 def update_lists(tiles: Tiles, addresses: Ints) -> Named:
-    settings = tiles.settings
-    points, groups = points_at(tiles, addresses)
-    size = sizes(points, settings.spherical)
-    named = search(tiles, points, groups, size)
-    tiles.put_lists(addresses, named)
-    tiles.put(Part.RADII, addresses, radii(named.lists, size, settings.ks[-1], settings.spherical))
-    tiles.relist(tiles.window(addresses).tiles)
+    settings, budget = tiles.settings, resources()
+    with released():
+        budget.plan(80 * len(addresses), _SCORING)
+        points, groups = points_at(tiles, addresses)
+        size = sizes(points, settings.spherical)
+
+        def lists_of(some: slice) -> tuple[slice, Named]:
+            return some, search(tiles, points[some], groups[some], size[some])
+
+        searches = []
+        for some, found in in_portions(lists_of, len(addresses), searching_bytes(tiles)):
+            budget.plan(found.nbytes, _SCORING)
+            searches.append((some, found))
+        named = merged(len(addresses), searches)
+        searches.clear()
+        tiles.put_lists(addresses, named)
+        reach = radii(named.lists, size, settings.ks[-1], settings.spherical)
+        tiles.put(Part.RADII, addresses, reach)
+        tiles.relist(tiles.window(addresses).tiles)
+    budget.plan(named.nbytes, _SCORING)
     return named
 
 
+@released()
 def update_k_distance(tiles: Tiles, addresses: Ints, named: Named) -> Mask:
-    near = _neighborhoods(tiles, addresses, named)[0]
+    resources().plan(len(addresses) * (8 * len(tiles.settings.ks) + 40), _SCORING)
+    near = _neighborhoods(tiles, addresses, named.lists, tiles.get(Part.COPIES, named.names))
     return tiles.put(Part.K_DISTANCE, addresses, stages.k_distance(near, tiles.settings))
 
 
+@released()
 def update_lrd(tiles: Tiles, addresses: Ints) -> Mask:
-    near, window = _neighborhoods(tiles, addresses, tiles.lists(addresses), Part.K_DISTANCE)
-    k_distance = tiles.joined(window, Part.K_DISTANCE)
-    lrd = stages.lrd(near, k_distance[near.lists.own], k_distance, tiles.settings)
-    return tiles.put(Part.LRD, addresses, lrd)
+    def lrd(some: Ints) -> tuple[Floats]:
+        near, _, k_distance = _stored_neighborhoods(tiles, some, Part.K_DISTANCE)
+        return (stages.lrd(near, k_distance[near.lists.own], k_distance, tiles.settings),)
+
+    return tiles.put(Part.LRD, addresses, *_stage(tiles, addresses, lrd, len(tiles.settings.ks)))
 
 
 def update_lof(tiles: Tiles, addresses: Ints) -> tuple[Mask, ScoreRows]:
     settings = tiles.settings
-    near, window = _neighborhoods(tiles, addresses, tiles.lists(addresses), Part.LRD)
-    own = near.lists.own
-    k_distance, lrd = tiles.get(Part.K_DISTANCE, addresses), tiles.joined(window, Part.LRD)
-    by_k = stages.lof(near, k_distance, lrd[own], lrd, settings)
-    groups = window.groups[own]
-    scores = largest(by_k, k_distance, lrd[own], tiles.fitted.norms, groups, settings)
-    counts = stages.neighbor_counts(near, scores.k_distance)
-    copies = tiles.get(Part.COPIES, addresses)
-    rows = ScoreRows(addresses, *scores[:3], copies, groups, scores.k_index, counts)
-    return tiles.put(Part.LOF, addresses, scores.lof), rows
+
+    def lof(some: Ints) -> ScoreRows:
+        near, window, lrd = _stored_neighborhoods(tiles, some, Part.LRD)
+        own = near.lists.own
+        k_distance, copies = tiles.gather(some, Part.K_DISTANCE, Part.COPIES)
+        by_k = stages.lof(near, k_distance, lrd[own], lrd, settings)
+        groups = window.groups[own]
+        scores = largest(by_k, k_distance, lrd[own], tiles.fitted.norms, groups, settings)
+        counts = stages.neighbor_counts(near, scores.k_distance)
+        return ScoreRows(some, *scores[:3], copies, groups, scores.k_index, counts)
+
+    rows = ScoreRows(*_stage(tiles, addresses, lof, len(ScoreRows._fields)))
+    return tiles.put(Part.LOF, addresses, rows.lof), rows
+
+
+def _stage(
+    tiles: Tiles, addresses: Ints, compute: Callable[[Ints], tuple[NDArray[Any], ...]], words: int
+) -> list[NDArray[Any]]:
+    """Compute so many words for each address from its stored list, in portions that fit."""
+    ks, budget = tiles.settings.ks, resources()
+    # The results are in memory twice while their portions are joined.
+    budget.plan(16 * words * len(addresses), _SCORING)
+    beside_lists = 32 * len(ks) + 100
+
+    def work(some: slice) -> tuple[NDArray[Any], ...]:
+        budget.plan(beside_lists * len(addresses[some]), _SCORING)
+        return compute(addresses[some])
+
+    return stacked(in_portions(work, len(addresses), 100 * ks[-1] + beside_lists))
+
+
+def _stored_neighborhoods(
+    tiles: Tiles, addresses: Ints, stage: Part
+) -> tuple[stages.Neighborhoods, Window, Floats]:
+    """The neighbourhoods, the window that they index, and an earlier stage of all its slots."""
+    lists, window = positioned(tiles, tiles.lists(addresses))
+    tiles.load(window, Part.COPIES, stage)
+    copies, values = tiles.joined(window, Part.COPIES), tiles.joined(window, stage)
+    return _neighborhoods(tiles, addresses, lists, copies), window, values
 
 
 def _neighborhoods(
-    tiles: Tiles, addresses: Ints, named: Named, *parts: Part
-) -> tuple[stages.Neighborhoods, Window]:
-    lists, window = positioned(tiles, named)
-    tiles.load(window, Part.COPIES, *parts)
+    tiles: Tiles, addresses: Ints, lists: Lists, copies: Ints
+) -> stages.Neighborhoods:
     size = sizes(tiles.get(Part.POINTS, addresses), tiles.settings.spherical)
-    copies = tiles.joined(window, Part.COPIES)
-    return stages.neighborhoods(lists, size, copies, tiles.settings), window
+    return stages.neighborhoods(lists, size, copies, tiles.settings)
 
 
+@released()
 def count_outliers(tiles: Tiles, ids: Ints) -> None:
     """Recount these tiles' outliers in the directory, by the cut-offs as they stand."""
     window = Window(tiles.directory, ids)
@@ -100,15 +153,15 @@ def update_cutoffs(tiles: Tiles) -> None:
     directory, limits = tiles.directory, tiles.fitted.cutoffs
     rows = np.bincount(directory.groups, directory.entries[:, ROWS], len(limits)).astype(np.int64)
     lof, copies, places = np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64)
-    batch = min(1 << 21, resources().max_memory // 1000)
-    cuts = np.flatnonzero(np.diff(np.cumsum(directory.slots) // batch)) + 1
-    for piece in np.split(np.arange(len(directory.ids)), cuts):
-        window = Window(directory, directory.ids[piece])
-        tiles.load(window, Part.LOF, Part.COPIES)
-        lof = np.concatenate([lof, tiles.joined(window, Part.LOF)])
-        copies = np.concatenate([copies, tiles.joined(window, Part.COPIES)])
+    for window in tiles.pieces(Window(directory, directory.ids), _RANKING_BYTES):
+        with released():
+            need = _RANKING_BYTES * (len(lof) + int(window.bounds[-1]))
+            resources().plan(need, "finding the cut-off of contamination")
+            tiles.load(window, Part.LOF, Part.COPIES)
+            lof = np.concatenate([lof, tiles.joined(window, Part.LOF)])
+            copies = np.concatenate([copies, tiles.joined(window, Part.COPIES)])
+        piece = np.searchsorted(directory.ids, window.tiles)
         places = np.concatenate([places, np.repeat(piece, window.slots)])
-        tiles.forget(window, Part.LOF, Part.COPIES)
         limits[:] = cutoffs(lof, copies, directory.groups[places], rows, tiles.settings)
         high = lof > limits[directory.groups[places]]
         lof, copies, places = lof[high], copies[high], places[high]

@@ -72,6 +72,11 @@ def plant(points: Floats, members: Index, groups: Index, group_count: int) -> Fo
     return forest
 
 
+def planting_bytes(dimensions: int) -> int:
+    """The most that `plant` takes for each point, with the indices that its caller gives it."""
+    return 20 * dimensions + 50
+
+
 def cells(forest: Forest, most: int) -> Ints:
     """Offsets that cut the points into k-d cells of at most `most`, none across two groups."""
     level, found = forest.roots, [forest.bounds]
