@@ -71,6 +71,10 @@ class Resources:
         self.require(need, what)
         self.planned += need
 
+    def leave_unused(self, part: float) -> None:
+        """Plan a part of the room for nothing, as a margin for freed memory that malloc keeps."""
+        self.planned += max(int(self.room * part), 0)
+
     def check(self) -> None:
         if time.monotonic() - self.checked_at > _ROUND_SECONDS / 2:
             self.checkpoint()
@@ -110,17 +114,20 @@ def in_portions(work: Callable[[slice], _Result], count: int, each: int) -> Iter
     `each` is only a guess at an item's bytes, since ties and tiles show their size as they are
     read. So a portion that passes the limit is tried again smaller, and `work` must allow that.
     """
-    done, size = 0, count
+    budget, done, size = resources(), 0, count
     while True:
-        size = max(1, min(size, resources().share // each))
+        size = max(1, min(size, budget.share // each, count - done))
         portion = slice(done, min(done + size, count))
         try:
             with released():
+                if size > 1:
+                    # A portion that could be smaller has no need to come near the limit.
+                    budget.leave_unused(0.5)
                 result = work(portion)
         except MemoryLimitError:
-            if portion.stop - done <= 1:
+            if size == 1:
                 raise
-            size = (portion.stop - done) // 4
+            size //= 4
             continue
         yield result
         if portion.stop == count:

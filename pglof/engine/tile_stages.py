@@ -153,7 +153,8 @@ def update_cutoffs(tiles: Tiles) -> None:
     directory, limits = tiles.directory, tiles.fitted.cutoffs
     rows = np.bincount(directory.groups, directory.entries[:, ROWS], len(limits)).astype(np.int64)
     lof, copies, places = np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64)
-    for window in tiles.pieces(Window(directory, directory.ids), _RANKING_BYTES):
+    # The pieces are small, to leave most of the room to the top scores.
+    for window in tiles.pieces(Window(directory, directory.ids), 4 * _RANKING_BYTES):
         with released():
             need = _RANKING_BYTES * (len(lof) + int(window.bounds[-1]))
             resources().plan(need, "finding the cut-off of contamination")
