@@ -7,11 +7,26 @@ from functools import cached_property
 import numpy as np
 
 from pglof.engine.kernels import Floats, Index, Ints, Mask, allocating_kernel, kernel, step
+from pglof.engine.packing import (
+    LAST_TILE,
+    MOST_ROWS,
+    SLOT_MASK,
+    DamagedError,
+    check_groups,
+    check_width,
+)
 from pglof.engine.resources import in_parallel
 from pglof.engine.tree import box_distance
 
 # An entry is a row of floats: these four, the box of the tile's points, and the box of their balls.
 ID, SLOTS, ROWS, OUTLIERS, BOXES = range(5)
+# The least and the most that each of the four may be.
+_RANGES = {
+    ID: (0, LAST_TILE),
+    SLOTS: (1, SLOT_MASK),
+    ROWS: (0, MOST_ROWS),
+    OUTLIERS: (0, MOST_ROWS),
+}
 
 
 def entry_width(dimensions: int) -> int:
@@ -24,9 +39,21 @@ class Directory:
     def __init__(self, entries: Floats, groups: Index) -> None:
         order = np.argsort(entries[:, ID], kind="stable")
         self.entries, self.groups = entries.take(order, axis=0), groups[order]
-        self.ids: Ints = self.entries[:, ID].astype(np.int64)
-        self.slots: Ints = self.entries[:, SLOTS].astype(np.int64)
+        # A damaged value is for `check` to refuse.
+        with np.errstate(invalid="ignore"):
+            self.ids: Ints = self.entries[:, ID].astype(np.int64)
+            self.slots: Ints = self.entries[:, SLOTS].astype(np.int64)
         self.dimensions: int = (entries.shape[1] - BOXES) // 4
+
+    def check(self, group_count: int) -> None:
+        """Refuse stored entries that no build could have written. Any box is safe to search."""
+        check_groups(self.groups, group_count)
+        for column, (least, most) in _RANGES.items():
+            values = self.entries[:, column].copy()
+            if len(values) and not least <= values.min() <= values.max() <= most:
+                raise DamagedError
+        if (self.ids[1:] == self.ids[:-1]).any():
+            raise DamagedError
 
     def updated(self, tiles: Ints, entries: Floats, groups: Index) -> Directory:
         """Without the entries of `tiles`, and with these."""
@@ -74,7 +101,7 @@ class Boxes:
 
     def __init__(self, entries: Floats, first: int, dimensions: int, groups: Index) -> None:
         """Each entry's box starts in its column `first`."""
-        self.count = len(entries)
+        self.count, self.dimensions = len(entries), dimensions
         leaves = 1 << max(self.count - 1, 0).bit_length()
         self.nodes = np.empty((2 * leaves, 2 * dimensions))
         self.groups = np.empty((2 * leaves, 2), np.int32)
@@ -87,6 +114,7 @@ class Boxes:
 
         Also gives each point's nearest such box, or -1.
         """
+        check_width(points, self.dimensions)
         marks, first = np.zeros(self.count, np.bool_), np.empty(len(points), np.int32)
         query = (points, groups, limits, most, np.zeros_like(marks) if skip is None else skip)
         nowhere = np.empty((0, 2), np.int32)
@@ -99,6 +127,7 @@ class Boxes:
 
     def holding(self, points: Floats, groups: Index, most: int) -> Index | None:
         """Each (point, box that holds it), or None if there are more than `most` such pairs."""
+        check_width(points, self.dimensions)
         marks, first = np.zeros(self.count, np.bool_), np.empty(len(points), np.int32)
         query = (points, groups, np.zeros(len(points)), self.count, np.zeros_like(marks))
         found: list[Index] = [np.empty((0, 2), np.int32)]

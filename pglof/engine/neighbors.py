@@ -12,6 +12,7 @@ from threadpoolctl import ThreadpoolController
 
 from pglof.engine.arrays import taken
 from pglof.engine.kernels import Floats, Index
+from pglof.engine.packing import check_groups, check_width
 from pglof.engine.product_search import QUERIES, search_products
 from pglof.engine.resources import MemoryLimitError, in_parallel, resources
 from pglof.engine.shortlist import Lists, Overflow, settle
@@ -80,6 +81,8 @@ def nearest_unsorted(
     forest: Forest, queries: Floats, groups: Index, sizes: Floats, k: int, spherical: bool
 ) -> Lists:
     """The lists of queries in any order."""
+    check_groups(groups, len(forest.roots))
+    check_width(queries, forest.points.shape[1])
     leaves = np.empty(len(queries), np.int64)
     in_parallel(lambda lo, hi: find_leaves(forest, queries, groups, leaves, lo, hi), len(queries))
     order = np.argsort(leaves)

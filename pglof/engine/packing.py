@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine.arrays import spans
-from pglof.engine.kernels import Ints, allocating_kernel
+from pglof.engine.kernels import Index, Ints, allocating_kernel
 from pglof.engine.metric import EARTH_RADIUS, LARGEST
 from pglof.engine.resources import resources
 from pglof.engine.shortlist import Lists
@@ -22,6 +22,9 @@ from pglof.errors import LofError
 
 SLOT_BITS = 16
 SLOT_MASK = (1 << SLOT_BITS) - 1
+LAST_TILE = 2**31 - 1  # A tile's id is stored as an integer.
+# No count of rows reaches this, and a whole tile of smaller counts cannot overflow their sum.
+MOST_ROWS = 1 << 47
 
 
 class Part(IntEnum):
@@ -59,6 +62,18 @@ class DamagedError(LofError):
         )
 
 
+def check_groups(groups: Index, count: int) -> None:
+    """Kernels index by group, and a group's number can come from a stored table."""
+    if len(groups) and not 0 <= groups.min() <= groups.max() < count:
+        raise DamagedError
+
+
+def check_width(points: NDArray[Any], dimensions: int) -> None:
+    """Kernels take two points to be equally long, but stored rows and options can be edited."""
+    if points.shape[1] != dimensions:
+        raise DamagedError
+
+
 def encode(values: NDArray[Any]) -> bytes:
     return values.byteswap().tobytes()
 
@@ -76,11 +91,18 @@ def decode(data: bytes, part: Part, shape: tuple[int, ...]) -> NDArray[Any]:
         if (starts[1:] < starts[:-1]).any():
             raise DamagedError
         return values
-    if len(values) != math.prod(shape) or (
-        part == Part.POINTS and not np.abs(values).max() <= LARGEST * 1e3
-    ):
+    if len(values) != math.prod(shape) or not _possible(values, part):
         raise DamagedError
     return values.reshape(shape)
+
+
+def _possible(values: NDArray[Any], part: Part) -> bool:
+    if part == Part.POINTS:
+        return bool(np.abs(values).max() <= LARGEST * 1e3)
+    if part == Part.COPIES:
+        return bool(values.min() >= 0 and values.max() < MOST_ROWS)
+    # A stage may be NaN but never negative. A blank slot's radius is negative.
+    return part == Part.RADII or not (values < 0).any()
 
 
 def read_lists(words: Ints, bases: Ints, slots: Ints, own: Ints) -> Named:

@@ -12,7 +12,7 @@ from pglof.engine import tile_stages
 from pglof.engine.arrays import spans, stacked
 from pglof.engine.kernels import Floats, Index, Ints
 from pglof.engine.locations import find_locations
-from pglof.engine.packing import SLOT_BITS, DamagedError, Part
+from pglof.engine.packing import LAST_TILE, SLOT_BITS, DamagedError, Part
 from pglof.engine.resources import released, resources
 from pglof.engine.tile_search import Located, locate, reverse_neighbors
 from pglof.engine.tile_stages import ScoreRows, points_at
@@ -42,6 +42,8 @@ def apply(
 ) -> Applied:
     """Remove a row at each address in `removed`, add one at each point, and update the stages."""
     marks = [time.perf_counter()]
+    # A change that does not fit gives way to a rebuild, which cannot reuse all that it freed.
+    resources().leave_unused(0.25)
     resources().plan((len(removed) + len(points)) * (32 * points.shape[1] + 200), _APPLYING)
     found = find_locations(points, groups)
     points, groups = points[found.first_row], groups[found.first_row]
@@ -166,6 +168,8 @@ def _place(
         forest = plant(points, homeless, groups[homeless], len(tiles.fitted.cutoffs))
         bounds = cells(forest, tile_size)
         ids = next_tile() + np.arange(len(bounds) - 1)
+        if ids[0] <= tiles.directory.ids.max(initial=-1) or ids[-1] > LAST_TILE:
+            raise DamagedError
         addresses[homeless[forest.order]] = spans(ids << SLOT_BITS, np.diff(bounds))
         resized.append((ids, np.diff(bounds), forest.groups[bounds[:-1]]))
     tiles.resize(*stacked(resized))

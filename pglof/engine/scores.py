@@ -116,7 +116,7 @@ def _largest(
                 by_k[p, column] = math.erf(by_k[p, column] / spread)
             top = top if by_k[p, column] <= top or math.isnan(top) else by_k[p, column]
         column = 0
-        while by_k[p, column] < top * (1 - 1e-12):
+        while column + 1 < by_k.shape[1] and by_k[p, column] < top * (1 - 1e-12):
             column += 1
         unscored = math.isnan(top)
         found.lof[p], found.k_index[p] = top, column

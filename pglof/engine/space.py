@@ -10,8 +10,9 @@ import scipy.linalg
 from pglof.engine.arrays import grouped
 from pglof.engine.kernels import Floats, Index, Ints, kernel
 from pglof.engine.locations import digests, find_locations
-from pglof.engine.metric import embed, sizes
+from pglof.engine.metric import LARGEST, embed, sizes
 from pglof.engine.neighbors import nearest
+from pglof.engine.packing import DamagedError, check_groups, check_width
 from pglof.engine.resources import in_parallel, resources
 from pglof.engine.tree import plant
 from pglof.errors import LofError
@@ -35,6 +36,8 @@ class Space(NamedTuple):
         """The points in this space, and the sizes that their rounding is relative to."""
         if not self.centre.shape[1]:
             return points, sizes(points, spherical)
+        check_groups(groups, len(self.centre))
+        check_width(points, self.centre.shape[1])
         mapped = np.zeros((len(points), self.axes.shape[2] or points.shape[1]))
         size = np.empty(len(points))
         grain = 1 + (1 << 22) // (points.shape[1] * mapped.shape[1])
@@ -42,6 +45,12 @@ class Space(NamedTuple):
             lambda lo, hi: _map(self, points, groups, mapped, size, lo, hi), len(points), grain
         )
         return embed(mapped, False)[0], size
+
+    def check(self) -> None:
+        """Refuse a stored space that would map points to NaN. No part of a unit axis passes 1."""
+        centred = (np.abs(self.centre) <= LARGEST).all()
+        if not (centred and (self.divisor > 0).all() and (np.abs(self.axes) < 2).all()):
+            raise DamagedError
 
 
 def plain_space(group_count: int) -> Space:

@@ -48,7 +48,9 @@ def search(tiles: Tiles, points: Floats, groups: Index, size: Floats) -> Named:
         budget.plan(found.nbytes, _SEARCHING)
         rounds.append((pending, found))
         reach = radii(found.lists, size[pending], settings.ks[-1], settings.spherical)
-        limits[pending] = np.minimum(limits[pending], reach)
+        # A point that is unsettled after trying every tile within its limit tries all of them.
+        # That ends the search even if a damaged box does not hold its tile's points.
+        limits[pending] = np.minimum(limits[pending], reach) if most < boxes.count else np.inf
         pending = pending[boxes.nearest(*asking, reach, 1, skip=chosen)[1] >= 0]
         most *= 8
     return merged(len(points), rounds)
@@ -57,8 +59,8 @@ def search(tiles: Tiles, points: Floats, groups: Index, size: Floats) -> Named:
 def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats) -> Named:
     """Search these tiles, as many at a time as memory allows, carrying the winners along."""
     settings, budget, dimensions = tiles.settings, resources(), points.shape[1]
-    # A location is copied twice on its way into the tree, with its group and its address.
-    each = 16 * dimensions + 40 + planting_bytes(dimensions)
+    # A location is copied twice on its way into the tree, and once more if it wins.
+    each = 24 * dimensions + 40 + planting_bytes(dimensions)
 
     @released()
     def among(window: Window, winners: Located) -> tuple[Lists, Located]:

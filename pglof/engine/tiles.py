@@ -44,7 +44,9 @@ class Window:
     def __init__(self, directory: Directory, tiles: Ints) -> None:
         places = np.searchsorted(directory.ids, tiles)
         if len(tiles) and (
-            places[-1] == len(directory.ids) or (directory.ids[places] != tiles).any()
+            (places[1:] <= places[:-1]).any()
+            or places[-1] == len(directory.ids)
+            or (directory.ids[places] != tiles).any()
         ):
             raise DamagedError
         self.tiles, self.slots = tiles, directory.slots[places]
@@ -84,6 +86,10 @@ class Tiles:
 
     def __init__(self, fitted: Fitted, directory: Directory, read: Reader) -> None:
         self._budget, self._bytes = resources(), 0
+        directory.check(len(fitted.cutoffs))
+        fitted.space.check()
+        if (fitted.norms < 0).any():
+            raise DamagedError
         self.fitted, self.settings, self.directory = fitted, fitted.settings, directory
         self.changed: set[tuple[int, Part]] = set()
         self.dropped: list[int] = []
@@ -115,7 +121,7 @@ class Tiles:
 
     def pieces(self, window: Window, each: int) -> Iterator[Window]:
         """Cut a window into some that fit in memory one at a time, at `each` bytes a slot."""
-        room = min(max(2 * self._budget.share, 1), _LARGEST_PIECE)
+        room = min(max(self._budget.room // 2, 1), _LARGEST_PIECE)
         overhead = len(Part) * _OVERHEAD
         if each * int(window.bounds[-1]) + overhead * len(window.tiles) <= room:
             return iter([window])

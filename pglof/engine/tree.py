@@ -8,6 +8,7 @@ import numpy as np
 
 from pglof.engine.arrays import grouped, offsets
 from pglof.engine.kernels import Floats, Index, Ints, allocating_kernel, kernel, step
+from pglof.engine.packing import check_groups
 from pglof.engine.resources import in_parallel
 from pglof.engine.simd import LEAF
 
@@ -37,6 +38,7 @@ class Forest(NamedTuple):
 
 def plant(points: Floats, members: Index, groups: Index, group_count: int) -> Forest:
     """A tree for each group of the distinct points[members]. `groups` has one entry a member."""
+    check_groups(groups, group_count)
     by_group, bounds = grouped(groups, group_count)
     count, dimensions = len(members), points.shape[1]
     firsts = offsets(np.maximum(1, 2 * (np.diff(bounds) // _SMALLEST) - 1))
