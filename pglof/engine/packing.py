@@ -14,13 +14,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine.arrays import spans
-from pglof.engine.kernels import Ints, allocating_kernel
+from pglof.engine.kernels import Index, Ints, allocating_kernel
 from pglof.engine.metric import EARTH_RADIUS, LARGEST
+from pglof.engine.resources import resources
 from pglof.engine.shortlist import Lists
 from pglof.errors import LofError
 
 SLOT_BITS = 16
 SLOT_MASK = (1 << SLOT_BITS) - 1
+LAST_TILE = 2**31 - 1  # A tile's id is stored as an integer.
+# No count of rows reaches this, and a whole tile of smaller counts cannot overflow their sum.
+MOST_ROWS = 1 << 47
 
 
 class Part(IntEnum):
@@ -44,6 +48,10 @@ class Named(NamedTuple):
     lists: Lists
     names: Ints
 
+    @property
+    def nbytes(self) -> int:
+        return self.names.nbytes + sum(array.nbytes for array in self.lists)
+
 
 class DamagedError(LofError):
     def __init__(self, *_: object) -> None:
@@ -52,6 +60,18 @@ class DamagedError(LofError):
             "Run lof_refresh(..., rebuild => true).",
             "XX001",
         )
+
+
+def check_groups(groups: Index, count: int) -> None:
+    """Kernels index by group, and a group's number can come from a stored table."""
+    if len(groups) and not 0 <= groups.min() <= groups.max() < count:
+        raise DamagedError
+
+
+def check_width(points: NDArray[Any], dimensions: int) -> None:
+    """Kernels take two points to be equally long, but stored rows and options can be edited."""
+    if points.shape[1] != dimensions:
+        raise DamagedError
 
 
 def encode(values: NDArray[Any]) -> bytes:
@@ -71,17 +91,26 @@ def decode(data: bytes, part: Part, shape: tuple[int, ...]) -> NDArray[Any]:
         if (starts[1:] < starts[:-1]).any():
             raise DamagedError
         return values
-    if len(values) != math.prod(shape) or (
-        part == Part.POINTS and not np.abs(values).max() <= LARGEST * 1e3
-    ):
+    if len(values) != math.prod(shape) or not _possible(values, part):
         raise DamagedError
     return values.reshape(shape)
+
+
+def _possible(values: NDArray[Any], part: Part) -> bool:
+    if part == Part.POINTS:
+        return bool(np.abs(values).max() <= LARGEST * 1e3)
+    if part == Part.COPIES:
+        return bool(values.min() >= 0 and values.max() < MOST_ROWS)
+    # A stage may be NaN but never negative. A blank slot's radius is negative.
+    return part == Part.RADII or not (values < 0).any()
 
 
 def read_lists(words: Ints, bases: Ints, slots: Ints, own: Ints) -> Named:
     """The lists at some slots, from tiles' LISTS that were joined and begin at `bases`."""
     first = words[bases + slots]
     count = (words[bases + slots + 1] - first) // 2
+    # Unpacking an entry, and then finding its place among the tiles, takes up to nine words.
+    resources().plan(72 * (int(count.sum()) + len(own)), "reading the stored neighbours")
     start = np.cumsum(count) - count
     at = np.repeat(bases + first, count) + 2 * spans(np.zeros_like(count), count)
     index = np.arange(len(at) + len(own), dtype=np.int32)

@@ -11,8 +11,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import TypeVar
 
 from pglof.errors import OUT_OF_MEMORY, LofError
+
+_Result = TypeVar("_Result")
 
 _ROUND_SECONDS = 0.1
 _SIGNALS = signal.valid_signals() if sys.platform != "win32" else set()
@@ -33,11 +36,27 @@ class Resources:
     # Raises if the call is cancelled. It runs on the calling thread, with no other at work.
     checkpoint: Callable[[], object] = lambda: None
     planned: int = 0
+    # The bytes of the tiles in memory. They outlive the block that read them, so `released`
+    # leaves this alone.
+    held: int = 0
     checked_at: float = field(default_factory=time.monotonic)
 
+    @property
+    def room(self) -> int:
+        return self.max_memory - self.planned - self.held
+
+    @property
+    def share(self) -> int:
+        """What work should aim at when it is free to choose its size.
+
+        Several such pieces of work can be in memory at once, and a backend's resident size also
+        counts the shared buffers that it reads tiles through.
+        """
+        return max(self.room // 8, 0)
+
     def require(self, need: int, what: str, at_least: bool = False) -> None:
-        """Refuse now if `need` bytes, on top of those planned, are past the limit."""
-        need += self.planned
+        """Refuse now if `need` bytes, on top of those taken, are past the limit."""
+        need += self.planned + self.held
         if need > self.max_memory:
             raise MemoryLimitError(
                 f"{what} needs {'more than' if at_least else 'about'} {-(-need // 2**20):,} MB "
@@ -51,6 +70,10 @@ class Resources:
         """Like `require`, and count the bytes as taken from here on."""
         self.require(need, what)
         self.planned += need
+
+    def leave_unused(self, part: float) -> None:
+        """Plan a part of the room for nothing, as a margin for freed memory that malloc keeps."""
+        self.planned += max(int(self.room * part), 0)
 
     def check(self) -> None:
         if time.monotonic() - self.checked_at > _ROUND_SECONDS / 2:
@@ -76,13 +99,40 @@ def using(given: Resources) -> Iterator[None]:
 
 @contextmanager
 def released() -> Iterator[None]:
-    """Give back, on leaving, the memory that the block planned."""
+    """Give back, on leaving, the memory that the block or the decorated function planned."""
     budget = resources()
     before = budget.planned
     try:
         yield
     finally:
         budget.planned = before
+
+
+def in_portions(work: Callable[[slice], _Result], count: int, each: int) -> Iterator[_Result]:
+    """The results of `work` on consecutive slices of range(count): one slice, if all of it fits.
+
+    `each` is only a guess at an item's bytes, since ties and tiles show their size as they are
+    read. So a portion that passes the limit is tried again smaller, and `work` must allow that.
+    """
+    budget, done, size = resources(), 0, count
+    while True:
+        size = max(1, min(size, budget.share // each, count - done))
+        portion = slice(done, min(done + size, count))
+        try:
+            with released():
+                if size > 1:
+                    # A portion that could be smaller has no need to come near the limit.
+                    budget.leave_unused(0.5)
+                result = work(portion)
+        except MemoryLimitError:
+            if size == 1:
+                raise
+            size //= 4
+            continue
+        yield result
+        if portion.stop == count:
+            return
+        done, size = portion.stop, size + size // 4 + 1
 
 
 def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 << 15) -> None:
@@ -126,7 +176,9 @@ def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 <
                 if helper.ident is not None:
                     helper.join()
         if failures:
-            raise failures[0]
+            # Left in the list, an error would form a cycle that keeps its frames' arrays alive.
+            del failures[1:]
+            raise failures.pop()
 
 
 def _start_deaf(threads: list[threading.Thread]) -> None:
