@@ -8,7 +8,7 @@
 -- pass its statement triggers by. Where pglof does not hear of that, every column must be watched,
 -- since a parent need share no tracked one. Logged keys are text, so their types' labels count too.
 CREATE OR REPLACE FUNCTION pglof.fingerprint(
-    tracked integer, source regclass, reads text[], key_count integer
+    tracked integer, source regclass, reads text[], key_count integer, options jsonb
 ) RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
@@ -45,7 +45,7 @@ BEGIN
                   WHERE a.attrelid = member AND a.attnum > 0
                     AND (every_column OR a.attname = ANY (reads)) ORDER BY a.attnum)
         ), ' ' ORDER BY member) || concat_ws(':',
-            labels,
+            labels, encode(pglof.as_bytes(options), 'hex'),
             (SELECT n.xmin FROM pg_namespace AS n WHERE n.nspname = 'pglof'),
             (SELECT c.xmin FROM pg_class AS c WHERE c.oid = log),
             (SELECT c.oid FROM pg_class AS c WHERE c.relname = 'changes' AND c.relnamespace = storage),
@@ -229,7 +229,8 @@ BEGIN
             problem := coalesce(problem, 'pglof was upgraded: the next lof_refresh is a rebuild');
         ELSIF t.is_inherited THEN
             problem := 'the source has a new owner: the next lof_refresh is a rebuild';
-        ELSIF t.watched AND t.fingerprint <> pglof.fingerprint(t.id, t.source, t.reads, t.key_count)
+        ELSIF t.watched
+              AND t.fingerprint <> pglof.fingerprint(t.id, t.source, t.reads, t.key_count, t.options)
         THEN
             problem := coalesce(problem, 'the source was altered, truncated or restored: '
                                          'the next lof_refresh is a rebuild');

@@ -24,7 +24,7 @@ from pglof.engine.directory import OUTLIERS, make_entries
 from pglof.engine.locations import find_locations
 from pglof.engine.metric import SCORABLE, embed, sizes
 from pglof.engine.neighbors import nearest_unsorted
-from pglof.engine.packing import SLOT_BITS, Part, encode
+from pglof.engine.packing import SLOT_BITS, DamagedError, Part, encode
 from pglof.engine.resources import MemoryLimitError, released, resources
 from pglof.engine.tiles import Tiles, Window
 from pglof.engine.tree import cells, plant
@@ -215,6 +215,8 @@ def _make_tiles(store: Store, _: Source, region: int) -> dict[str, Any] | None:
         own = nearest_unsorted(
             forest, chunk.points, numbers.astype(np.int32), size, 1, spherical
         ).own
+        if (own < 0).any():
+            raise DamagedError
         store.write_rows(chunk.columns, addresses[own])
     return {
         "tiles": tiles.tolist(),

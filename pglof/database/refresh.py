@@ -38,7 +38,7 @@ _QUICK_REBUILD = 50_000
 
 _STATE = """
 SELECT pglof.fault(t) AS fault, pglof.blind_spot(t) AS blind_spot,
-       pglof.fingerprint(t.id, t.source, t.reads, t.key_count) AS fingerprint,
+       pglof.fingerprint(t.id, t.source, t.reads, t.key_count, t.options) AS fingerprint,
        (SELECT rows FROM pglof.owned WHERE id = t.id) AS rows,
        to_regclass('pglof_' || t.id || '.changes') IS NOT NULL AS hides_keys
 FROM pglof.visible AS t WHERE t.id = $1::bigint
@@ -247,8 +247,8 @@ def _rebuild(
     tracked.update(
         db,
         "options = $1::text::jsonb, reads = $2::text[], attnums = $3::text[]::integer[], "
-        "source_oid = $4::bigint, is_inherited = false, "
-        "fingerprint = pglof.fingerprint(id, $4::bigint::oid, $2::text[], key_count)",
+        "source_oid = $4::bigint, is_inherited = false, fingerprint = "
+        "pglof.fingerprint(id, $4::bigint::oid, $2::text[], key_count, $1::text::jsonb)",
         as_json(defined["options"]),
         defined["reads"],
         [str(number) for number in defined["attnums"]],

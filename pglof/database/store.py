@@ -13,9 +13,9 @@ from pglof.database.connection import Connection
 from pglof.database.fields import Values, batch_bytes
 from pglof.database.groups import Labels, label_count, typed_labels
 from pglof.database.source import Source
-from pglof.engine.directory import BOXES, ID, SLOTS, Directory, entry_width
+from pglof.engine.directory import ID, Directory, entry_width
 from pglof.engine.kernels import Floats, Index, Ints
-from pglof.engine.packing import SLOT_MASK, DamagedError, Part, encode
+from pglof.engine.packing import DamagedError, Part, encode
 from pglof.engine.reference import Fitted
 from pglof.engine.resources import resources
 from pglof.engine.space import Space
@@ -113,13 +113,8 @@ class Store:
             raise DamagedError
         joined = b"".join(page["data"] for page in pages)
         entries = np.frombuffer(joined, ">f8").astype(float).reshape(-1, width)
-        if not ((entries[:, :BOXES] >= 0) & (entries[:, :BOXES] < 2**47)).all():
-            raise DamagedError
         numbers = np.searchsorted(ids, [page["group_id"] for page in pages]).astype(np.int32)
         directory = Directory(entries, np.repeat(numbers, sizes // (8 * width)))
-        slots = entries[:, SLOTS]
-        if not ((slots >= 1) & (slots <= SLOT_MASK)).all() or (np.diff(directory.ids) < 1).any():
-            raise DamagedError
         return Tiles(self._fitted(ids, settings), directory, self._read_parts), ids
 
     def save(self, tiles: Tiles, before: Directory, group_ids: Ints) -> None:
@@ -219,8 +214,6 @@ class Store:
                 models[at] = np.frombuffer(row["model"] or b"", ">f8")
                 if settings.contamination is not None:
                     cutoffs[at] = row["cutoff"]
-        if np.isnan(models[:, : sum(sizes[:3])]).any():
-            raise DamagedError
         *space, norms = (
             piece.reshape(len(ids), *shape).copy()
             for piece, shape in zip(np.split(models, np.cumsum(sizes[:3]), 1), shapes, strict=True)

@@ -1,8 +1,5 @@
 """Memory limits and cancelling."""
 
-import re
-import threading
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -10,35 +7,12 @@ import psycopg
 import pytest
 
 from pglof import LofError
+from tests.support.memory import megabytes, private_peak
 from tests.support.tables import load
 
 
 def peak_megabytes(db):
-    status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s+(\d+)", status)[1]) / 1024
-
-
-@contextmanager
-def private_peak(db):
-    """How far the backend's own memory rises, in MB. A build also touches the shared buffers."""
-
-    def megabytes(name):
-        status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
-        return int(re.search(rf"{name}:\s+(\d+)", status)[1]) / 1024
-
-    before, peak, done = megabytes("RssAnon"), [0.0], threading.Event()
-
-    def watch():
-        while not done.wait(0.002):
-            peak[0] = max(peak[0], megabytes("RssAnon") - before)
-
-    watcher = threading.Thread(target=watch)
-    watcher.start()
-    try:
-        yield peak
-    finally:
-        done.set()
-        watcher.join()
+    return megabytes(db, "VmHWM")
 
 
 def test_a_refusal_gives_the_need_the_limit_and_the_way_out(client):

@@ -1,12 +1,10 @@
 """Calls that read stored tiles stay within the memory limit, and give the same answers."""
 
-import re
-from pathlib import Path
-
 import psycopg
 import pytest
 
 from tests.conftest import database
+from tests.support.memory import megabytes
 from tests.support.smoke import value
 from tests.support.tracked import builds
 
@@ -52,11 +50,6 @@ def tracked_template(server, template):
 def dsn(server, tracked_template):
     with database(server, tracked_template) as name:
         yield server.dsn(name)
-
-
-def megabytes(db, field):
-    status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
-    return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 
 
 def within_limit(db, query):
