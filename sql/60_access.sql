@@ -54,6 +54,14 @@ CROSS JOIN LATERAL (
 ) AS a
 WHERE a.may_read OR a.may_refresh;
 
+-- For queries that are planned afresh each time, and so should stay small.
+CREATE OR REPLACE FUNCTION pglof.is_visible(tracked integer) RETURNS boolean
+LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
+BEGIN
+    RETURN EXISTS (SELECT FROM pglof.visible AS v WHERE v.id = tracked);
+END $$;
+
 -- What a refresh writes. It runs as the owner, so the owner can write these too: they describe only
 -- that role's own source, and the table's constraints keep them readable by everyone else.
 CREATE OR REPLACE VIEW pglof.owned WITH (security_barrier) AS

@@ -110,10 +110,9 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     EXECUTE format(
         'CREATE OR REPLACE VIEW pglof.pending_%1$s WITH (security_barrier) AS
-         SELECT least(greatest(sum(count), 0), 1e18)::bigint AS count,
-                min((SELECT last_value FROM pglof.failure_%1$s)) AS failure
-         FROM (SELECT count FROM pglof.changes_%1$s UNION ALL SELECT 0) AS log
-         WHERE EXISTS (SELECT FROM pglof.visible WHERE id = %1$s)', tracked);
+         SELECT (SELECT least(greatest(sum(count), 0), 1e18)::bigint FROM pglof.changes_%1$s) AS count,
+                last_value AS failure
+         FROM pglof.failure_%1$s WHERE pglof.is_visible(%1$s)', tracked);
 END $$;
 
 CREATE OR REPLACE VIEW pglof.trackable AS

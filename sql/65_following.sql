@@ -31,7 +31,13 @@ END $$;
 CREATE OR REPLACE FUNCTION pglof.replaced_enums(tracked integer)
 RETURNS TABLE (place bigint, old_type oid, new_type regtype)
 LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    stored oid := to_regclass(format('pglof_%s.rows', tracked));
 BEGIN
+    -- Every refresh asks, and most store only PostgreSQL's own types.
+    IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = stored AND atttypid >= 16384) THEN
+        RETURN;
+    END IF;
     RETURN QUERY
     SELECT c.place, c.stored_type, c.type::regtype
     FROM pglof.visible AS t, pglof.stored_columns(t) AS c
@@ -193,14 +199,47 @@ BEGIN
     END IF;
 END $$;
 
+-- The tracked views that a statement may concern. Most DDL concerns none, and should cost little.
+CREATE OR REPLACE FUNCTION pglof.concerned(command text, altered oid[]) RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    dumper oid := (SELECT d.datdba FROM pg_database AS d WHERE d.datname = current_database());
+BEGIN
+    IF command IN ('GRANT', 'REVOKE') THEN
+        RETURN ARRAY(
+            SELECT t.id FROM pglof.tracked AS t,
+            LATERAL (SELECT oid, nspowner FROM pg_namespace
+                     WHERE nspname = ('pglof_' || t.id)::name OFFSET 0) AS n
+            WHERE CASE command WHEN 'GRANT' THEN NOT pg_has_role(dumper, n.nspowner, 'USAGE')
+                  ELSE (SELECT cardinality(c.relacl) > 1 FROM pg_class AS c
+                        WHERE c.relname = 'rows' AND c.relnamespace = n.oid) END);
+    END IF;
+    RETURN ARRAY(
+        WITH RECURSIVE above(relation) AS (
+            SELECT unnest(altered)
+            UNION
+            SELECT reader.ev_class FROM above, LATERAL (
+                SELECT (SELECT r.ev_class FROM pg_rewrite AS r WHERE r.oid = d.objid)
+                FROM pg_depend AS d
+                WHERE (d.refclassid, d.refobjid) = ('pg_class'::regclass, above.relation)
+                  AND d.classid = 'pg_rewrite'::regclass OFFSET 0) AS reader
+        )
+        SELECT unnest(pglof.shortlist(relation)) FROM above);
+END $$;
+
 CREATE OR REPLACE FUNCTION pglof.follow_ddl() RETURNS event_trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     altered oid[] := ARRAY(SELECT c.objid FROM pg_event_trigger_ddl_commands() AS c
                            WHERE c.classid = 'pg_class'::regclass);
+    concerned integer[] := pglof.concerned(TG_TAG, altered);
     t pglof.records;
 BEGIN
-    FOR t IN SELECT * FROM pglof.records ORDER BY id LOOP
+    IF concerned = '{}' THEN
+        RETURN;
+    END IF;
+    FOR t IN SELECT * FROM pglof.records WHERE id = ANY (concerned) ORDER BY id LOOP
         IF t.source = ANY (altered) THEN
             PERFORM pglof.follow_alter(t);
         ELSIF pglof.owner_of(t.source) = t.owner AND (

@@ -146,7 +146,8 @@ class Stored:
         if not health["is_fresh"]:
             why = health["problem"] or f"{health['pending_changes']:,} changes are pending"
             db.warn(f"{tracked.view} is used as of its last refresh: {why}")
-        self.store = Store(db, tracked, source, tracked.generation, tracked.dimensions, shared=True)
+        shared = not tracked.may_read_tables
+        self.store = Store(db, tracked, source, tracked.generation, tracked.dimensions, shared)
 
     def reference(self, labels: Labels) -> tuple[Reference, Index]:
         ids = self.store.group_ids(labels)

@@ -21,7 +21,8 @@ SELECT t.id, t.format, t.source::oid::bigint AS source,
        t.options::text AS options, t.reads, t.key_count, t.attnums, t.source_oid, t.watched,
        t.finds_metric, t.tile_size, t.generation, t.dimensions, t.srid, t.fingerprint,
        t.is_inherited, pg_get_userbyid(t.owner)::text AS owner,
-       pg_get_userbyid(t.owner) = current_user AS is_mine, t.may_refresh
+       pg_get_userbyid(t.owner) = current_user AS is_mine, t.may_refresh,
+       t.may_read AND pg_has_role(t.owner, 'USAGE') AS may_read_tables
 FROM pglof.visible AS t WHERE {} ORDER BY t.id
 """
 # Spares looking up the links of every other tracked view.
@@ -52,6 +53,7 @@ class Tracked:
     owner: str
     is_mine: bool
     may_refresh: bool
+    may_read_tables: bool  # Without the guarded views, which check again for each statement.
 
     @property
     def schema(self) -> str:

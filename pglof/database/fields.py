@@ -22,13 +22,13 @@ Values = NDArray[Any]
 CAST_TO_TEXT = (*TEXTS, *INTEGERS, "numeric", "uuid")
 
 # Aggregates of packed values hold no NULL, so each kind has a value that stands for it. Any fixed
-# value could be someone's key, so they are drawn afresh in each process, from 2^62, 2^51 and 2^64.
+# value could be someone's key, so each process draws its own at random.
 NULL_INT = -(1 << 62) - 1 - secrets.randbits(62)
 NULL_FLOAT = -math.ldexp((1 << 52) + secrets.randbits(51), 971)
 NULLS: dict[str, float] = {"i8": NULL_INT, "f8": NULL_FLOAT}
 _TOKEN = "".join(
     secrets.choice("\x01\x02\x03\x04\x05\x06\x0e\x0f\x10\x11\x12\x13\x14\x15\x16\x17")
-    for _ in range(16)
+    for _ in range(10)
 )
 _SEPARATOR, _NULL_TEXT = "\x1f" + _TOKEN, "\x1e" + _TOKEN
 # What a text takes in an array, beside its letters.

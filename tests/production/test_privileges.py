@@ -53,7 +53,7 @@ def assert_sees_nothing(connection):
     assert_denied(connection, *READS, *PRIVATE)
     for view in ("lof_status", "pglof.visible", "pglof.owned", "pglof.refreshable"):
         assert value(connection, f"SELECT count(*) FROM {view}") == 0
-    assert value(connection, "SELECT count FROM pglof.pending_1") == 0
+    assert stored(connection, "pglof.pending_1") == []
     assert value(connection, "SELECT count(*) FROM pg_stats WHERE schemaname = 'pglof_1'") == 0
 
 
