@@ -55,6 +55,19 @@ def test_a_cluster_builds_and_rebuilds_what_one_machine_would(client, dask, opti
         assert_equals_fresh(client, "sites_lof")
 
 
+def test_nulls_and_a_type_with_no_equality_pass_between_workers(client, dask):
+    client.sql(
+        "CREATE TABLE sites AS SELECT nullif(n, 7) AS id, point(random(), random()) AS place, "
+        "nullif(n % 3, 0)::float8 AS kind FROM generate_series(1, 6000) AS n"
+    )
+    client.call("track", source="sites", k=5, partition_by=["kind"], build=False)
+    shown = "SELECT id, place::text, kind FROM {} ORDER BY id"
+    for _ in range(2):
+        cluster.rebuild(client, "sites", dask.scheduler.address)
+        stored, source = (client.sql(shown.format(t)).fetchall() for t in ("sites_lof", "sites"))
+        assert stored == source
+
+
 def test_workers_read_one_snapshot_and_readers_see_old_scores_until_the_end(client, dask):
     track(client)
     client.call("refresh")

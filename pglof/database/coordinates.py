@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from pglof.database import detection
+from pglof.database.angles import Angles, angles_of
 from pglof.database.connection import Connection
 from pglof.database.fields import NULL_FLOAT, NULL_INT, Field, Values, verbatim
 from pglof.database.numerals import parse_numbers
@@ -24,24 +23,6 @@ from pglof.options import check_dimensions
 
 # What SQL sends in place of a value that does not fit with the others.
 _NOT_A_POINT, _OTHER_SRID, _RAGGED = (NULL_FLOAT * factor for factor in (1.01, 1.02, 1.03))
-# The prime meridian and the angular unit of a geographic system, in either version of WKT.
-_MERIDIAN = re.compile(r'PRIMEM\["[^"]*",\s*([-+.\de]+)(?:,\s*ANGLEUNIT\["[^"]*",\s*([-+.\de]+))?')
-_UNIT = re.compile(r'UNIT\["[^"]*",\s*([-+.\de]+)')
-
-
-class Angles(NamedTuple):
-    """How a geographic system's numbers become degrees from Greenwich."""
-
-    unit: float = 1.0  # In degrees: 0.9 for grads.
-    meridian: float = 0.0
-
-    def convert(self, points: Floats) -> None:
-        """In place, for (latitude, longitude)."""
-        points *= self.unit
-        longitude = points[:, 1]
-        inside = np.flatnonzero((longitude >= -180) & (longitude <= 360))
-        shifted = longitude[inside] + self.meridian
-        longitude[inside] = shifted + 360 * (shifted < -180) - 360 * (shifted > 360)
 
 
 @dataclass
@@ -182,7 +163,9 @@ def _resolve_shape(
         srid = (
             _first(db, relation, f"{gis}.st_srid({shape})", f"NOT {gis}.st_isempty({shape})") or 0
         )
-    angles = _angles(db, column, srid) or (Angles() if column.base == "geography" else None)
+    angles = angles_of(db, column.base_schema, srid) or (
+        Angles() if column.base == "geography" else None
+    )
     if metric == "haversine" and srid and not angles:
         raise LofError(
             f'metric haversine needs degrees, but "{column.name}" is projected (SRID {srid})',
@@ -208,27 +191,3 @@ def _first(db: Connection, relation: Relation, value: str, where: str) -> int | 
 
 def _geometry(column: Column) -> str:
     return f"{column.sql}::{column.base_type}::{column.base_schema}.geometry"
-
-
-def _angles(db: Connection, column: Column, srid: int) -> Angles | None:
-    """None unless the system is geographic."""
-    found = db.rows(
-        f"SELECT coalesce(srtext, '')::text AS wkt FROM {column.base_schema}.spatial_ref_sys "
-        "WHERE srid = $1::bigint AND (proj4text ~ '[+]proj=(longlat|latlong)' OR srtext ~ '^GEOG')",
-        srid,
-    )
-    if not found:
-        return None
-    # A compound system goes on to heights, which have a unit of their own.
-    wkt = re.split(r"VERT_?C", found[0]["wkt"])[0]
-    meridian = _MERIDIAN.search(wkt)
-    unit = meridian and _UNIT.search(wkt, meridian.end())
-    if not (meridian and unit):
-        return Angles()
-    offset = float(meridian[1]) * (_degrees(meridian[2]) if meridian[2] else 1)
-    return Angles(_degrees(unit[1]), offset)
-
-
-def _degrees(radians: str) -> float:
-    """Rounded, for WKT gives a unit to about 15 digits, and a degree must be exactly 1."""
-    return float(f"{math.degrees(float(radians)):.12g}")

@@ -3,18 +3,17 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable
 from typing import Any, NoReturn
 
 import numpy as np
 
-from pglof.database import storage, triggers, views
 from pglof.database.analysis import Answer
 from pglof.database.build import Outcome
-from pglof.database.catalog import Tracked, definition, tracked_by_id, tracked_of
+from pglof.database.catalog import Tracked, tracked_by_id, tracked_of
 from pglof.database.changes import apply_changes
-from pglof.database.connection import Connection, DatabaseError, as_json
+from pglof.database.connection import Connection, DatabaseError
 from pglof.database.large_build import build
+from pglof.database.rebuild import Builder, rebuild_view, scratch_tables
 from pglof.database.relations import describe
 from pglof.database.source import Source
 from pglof.database.store import Store
@@ -31,10 +30,7 @@ from pglof.errors import (
     LofError,
 )
 
-Builder = Callable[[Store], Outcome]
 _NOTHING = Outcome(0, 0, [0] * 4, [0.0] * 4)
-# Up to this many rows, a rebuild is too short for writers to notice it.
-_QUICK_REBUILD = 50_000
 
 _STATE = """
 SELECT pglof.fault(t) AS fault, pglof.blind_spot(t) AS blind_spot,
@@ -47,10 +43,6 @@ _LOG = """
 SELECT coalesce(sum(count), 0)::bigint AS pending, bool_or(keys IS NULL) AS must_rebuild,
        (SELECT last_value <> 0 FROM pglof.failure_{id}) AS has_failed
 FROM {log}
-"""
-_SCRATCH = """
-SELECT s.relation::text AS name FROM pglof.stored_relations($1::bigint::integer) AS s
-WHERE s.is_table AND (SELECT relpersistence = 'u' FROM pg_class WHERE oid = s.relation)
 """
 _NOTE = "SELECT pglof.note_outcome($1::bigint::integer, $2::text)::text"
 
@@ -170,7 +162,7 @@ def _refresh_own(
         outcome = _try_changes(db, tracked, source, state) if state["pending"] else _NOTHING
     rows, outliers = "rows + $1::bigint", "outliers + $2::bigint"
     if outcome is None:
-        outcome = _rebuild(db, tracked, source, state, builder or build)
+        outcome = rebuild_view(db, tracked, source, state, builder or build)
         rows, outliers = "$1::bigint", "$2::bigint"
     # Writing is counted with the last stage.
     rest = time.perf_counter() - started - sum(outcome.seconds[:3])
@@ -197,7 +189,7 @@ def _may_follow_log(
     if state["blind_spot"] or state["must_rebuild"] or state["fingerprint"] != tracked.fingerprint:
         return False
     # Scratch tables are what a build on a cluster left when its client died.
-    if db.rows(_SCRATCH, tracked.id):
+    if scratch_tables(db, tracked):
         return False
     # A change rescores about 5k rows, each at twice the cost that it has in a rebuild.
     cheaper = state["pending"] <= max(50, (state["rows"] or 0) // (10 * source.settings.ks[-1]))
@@ -228,64 +220,6 @@ def _try_changes(
         if error.sqlstate.startswith(("21", "22", "23")):
             return None
         raise
-
-
-def _rebuild(
-    db: Connection, tracked: Tracked, source: Source, state: dict[str, Any], builder: Builder
-) -> Outcome:
-    schema = tracked.schema
-    if tracked.is_inherited:
-        views.refuse_altered(db, tracked, source)
-    if tracked.watched:
-        triggers.write_function(db, tracked, source)
-    unfit = "resets them" in (state["blind_spot"] or "")
-    if unfit and (state["rows"] or 0) <= _QUICK_REBUILD:
-        triggers.attach(db, tracked, source)
-    # The fingerprint is taken and the log emptied before the source is read. Whatever commits in
-    # between is then both read and still pending, and applying a change twice does no harm.
-    defined = definition(source)
-    tracked.update(
-        db,
-        "options = $1::text::jsonb, reads = $2::text[], attnums = $3::text[]::integer[], "
-        "source_oid = $4::bigint, is_inherited = false, fingerprint = "
-        "pglof.fingerprint(id, $4::bigint::oid, $2::text[], key_count, $1::text::jsonb)",
-        as_json(defined["options"]),
-        defined["reads"],
-        [str(number) for number in defined["attnums"]],
-        source.relation.oid,
-    )
-    # In this order, no change is left counted without its keys.
-    if state["hides_keys"]:
-        db.rows(f"DELETE FROM {tracked.hidden_log}")
-    db.rows(f"DELETE FROM {tracked.log}")
-    _drop_scratch(db, tracked)
-    generation = db.rows(f"SELECT nextval('{schema}.generations') AS next")[0]["next"]
-    store = Store(db, tracked, source, generation, source.coordinates.dimensions)
-    outcome = builder(store)
-
-    store.write_nowhere()
-    for table in ("groups", "directory", "tiles"):
-        db.rows(f"DELETE FROM {schema}.{table} WHERE generation <> $1::bigint", generation)
-    _drop_scratch(db, tracked)
-    storage.create_indexes(db, tracked, source)
-    storage.analyze(db, tracked)
-    tracked.update(
-        db,
-        "generation = $1::bigint, dimensions = $2::bigint, srid = $3::bigint",
-        generation,
-        store.dimensions,
-        source.coordinates.srid,
-    )
-    if unfit and (state["rows"] or 0) > _QUICK_REBUILD:
-        # Last, so that writers wait only for the commit. It changes the fingerprint, and the
-        # next refresh is one more rebuild.
-        triggers.attach(db, tracked, source)
-    return outcome
-
-
-def _drop_scratch(db: Connection, tracked: Tracked) -> None:
-    for table in db.rows(_SCRATCH, tracked.id):
-        db.rows(f"DROP TABLE {table['name']}")
 
 
 def _report(tracked: Tracked, rows_changed: list[int], seconds: list[float]) -> Answer:

@@ -1,0 +1,91 @@
+-- The event trigger's function, which hears of each ALTER, GRANT and REVOKE.
+
+-- Follows a statement that may be another role's than the view's owner: a GRANT or a REVOKE, of
+-- which PostgreSQL does not say what it was on, or a change to a table beneath the source.
+-- So it runs none of the owner's code, waits only briefly, and lets no error out.
+CREATE OR REPLACE FUNCTION pglof.follow_from_afar(t pglof.records, command text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
+BEGIN
+    IF command = 'GRANT' THEN
+        PERFORM pglof.open_to_dumps(t);
+    ELSIF command = 'REVOKE' THEN
+        PERFORM pglof.close_to_strangers(t);
+    ELSIF NOT pglof.follows_policies(t.id, t.source) THEN
+        PERFORM pglof.claim(t.id);
+        PERFORM pglof.follow_policies(t);
+    END IF;
+EXCEPTION WHEN OTHERS THEN
+    RAISE WARNING 'the stored stages of % follow this at its next refresh (SQLSTATE %)',
+        t.view, SQLSTATE;
+END $$;
+
+CREATE OR REPLACE FUNCTION pglof.follow_alter(t pglof.records) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    fault text;
+BEGIN
+    PERFORM pglof.settle(t.id);
+    -- Writes through a parent pass the statement triggers by, and it may be gone before the next
+    -- refresh.
+    IF t.watched AND pglof.trigger_state(t.id, t.source) = 'unfit'
+       AND EXISTS (SELECT FROM pg_inherits AS i WHERE i.inhrelid = t.source) THEN
+        UPDATE pglof.tracked SET fingerprint = '' WHERE id = t.id AND fingerprint <> '';
+    END IF;
+    SELECT v.view || ' can no longer be refreshed: ' || pglof.fault(v) INTO fault
+    FROM pglof.visible AS v WHERE v.id = t.id;
+    IF fault IS NOT NULL THEN
+        RAISE WARNING USING MESSAGE = fault;
+    END IF;
+END $$;
+
+-- The tracked views that a statement may concern. Most DDL concerns none, and should cost little.
+CREATE OR REPLACE FUNCTION pglof.concerned(command text, altered oid[]) RETURNS integer[]
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+SET plan_cache_mode = force_generic_plan AS $$
+DECLARE
+    dumper oid := (SELECT d.datdba FROM pg_database AS d WHERE d.datname = current_database());
+BEGIN
+    IF command IN ('GRANT', 'REVOKE') THEN
+        RETURN ARRAY(
+            SELECT t.id FROM pglof.tracked AS t,
+            LATERAL (SELECT oid, nspowner FROM pg_namespace
+                     WHERE nspname = ('pglof_' || t.id)::name OFFSET 0) AS n
+            WHERE CASE command WHEN 'GRANT' THEN NOT pg_has_role(dumper, n.nspowner, 'USAGE')
+                  ELSE (SELECT cardinality(c.relacl) > 1 FROM pg_class AS c
+                        WHERE c.relname = 'rows' AND c.relnamespace = n.oid) END);
+    END IF;
+    RETURN ARRAY(
+        WITH RECURSIVE above(relation) AS (
+            SELECT unnest(altered)
+            UNION
+            SELECT reader.ev_class FROM above, LATERAL (
+                SELECT (SELECT r.ev_class FROM pg_rewrite AS r WHERE r.oid = d.objid)
+                FROM pg_depend AS d
+                WHERE (d.refclassid, d.refobjid) = ('pg_class'::regclass, above.relation)
+                  AND d.classid = 'pg_rewrite'::regclass OFFSET 0) AS reader
+        )
+        SELECT unnest(pglof.shortlist(relation)) FROM above);
+END $$;
+
+CREATE OR REPLACE FUNCTION pglof.follow_ddl() RETURNS event_trigger
+LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    altered oid[] := ARRAY(SELECT c.objid FROM pg_event_trigger_ddl_commands() AS c
+                           WHERE c.classid = 'pg_class'::regclass);
+    concerned integer[] := pglof.concerned(TG_TAG, altered);
+    t pglof.records;
+BEGIN
+    IF concerned = '{}' THEN
+        RETURN;
+    END IF;
+    FOR t IN SELECT * FROM pglof.records WHERE id = ANY (concerned) ORDER BY id LOOP
+        IF t.source = ANY (altered) THEN
+            PERFORM pglof.follow_alter(t);
+        ELSIF pglof.owner_of(t.source) = t.owner AND (
+            TG_TAG IN ('GRANT', 'REVOKE')
+            OR altered && ARRAY(SELECT b.relation FROM pglof.beneath(t.source) AS b)
+        ) THEN
+            PERFORM pglof.follow_from_afar(t, TG_TAG);
+        END IF;
+    END LOOP;
+END $$;
