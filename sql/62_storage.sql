@@ -93,7 +93,8 @@ BEGIN
             MESSAGE = format('%I installed pglof, and cannot make a schema for %s', current_user, owner),
             HINT = format('It needs CREATE on the database, and GRANT %s TO %I.', owner, current_user);
     END;
-    PERFORM pglof.write_link(pglof.add_record(NEW.id, NEW.definition, OLD.source), OLD.source);
+    PERFORM pglof.write_link(
+        pglof.add_record(NEW.id, NEW.definition - 'is_ended', OLD.source), OLD.source);
     EXECUTE format(
         'CREATE TABLE pglof.changes_%1$s (LIKE pglof.template_changes INCLUDING STORAGE);
          ALTER TABLE pglof.changes_%1$s REPLICA IDENTITY FULL, ALTER keys SET STATISTICS 0;

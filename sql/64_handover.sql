@@ -14,6 +14,13 @@ DECLARE
         ARRAY(SELECT a.atttypid FROM pg_attribute AS a WHERE a.attrelid = t.source)));
 BEGIN
     RETURN (SELECT count(*) = 5 FROM pglof.views_of(t.id) WHERE is_inner)
+    -- Whatever has a name that pglof uses is what pglof made, and no third role's.
+    AND NOT EXISTS (
+        SELECT FROM pg_class AS c
+        WHERE c.relnamespace = to_regnamespace('pglof_' || t.id)
+          AND c.relname ~ '^(shared_)?(rows|scores|groups|directory|tiles|changes)$'
+          AND (c.relowner NOT IN (t.owner, pglof.owner_of(t.source))
+               OR c.relkind <> CASE WHEN starts_with(c.relname, 'shared_') THEN 'v' ELSE 'r' END))
     -- No trigger, default, check, policy, statistics object or publication.
     AND NOT EXISTS (
         SELECT FROM pg_depend AS d

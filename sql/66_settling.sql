@@ -34,9 +34,10 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source regclass := pglof.source_of(tracked);
 BEGIN
-    IF EXISTS (SELECT FROM pg_class AS c WHERE c.oid = source AND c.relkind IN ('r', 'p')
-               AND has_schema_privilege(c.relnamespace, 'USAGE') AND has_table_privilege(c.oid, 'SELECT'))
-    THEN
+    IF EXISTS (
+        SELECT FROM pg_class AS c WHERE c.oid = source AND c.relkind IN ('r', 'p')
+          AND has_schema_privilege(c.relnamespace, 'USAGE') AND has_table_privilege(c.oid, 'SELECT')
+    ) THEN
         BEGIN
             EXECUTE format('LOCK TABLE ONLY %s IN ACCESS SHARE MODE', source);
         EXCEPTION WHEN undefined_table THEN NULL;

@@ -24,7 +24,12 @@ LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     fault text;
 BEGIN
-    PERFORM pglof.settle(t.id);
+    BEGIN
+        PERFORM pglof.settle(t.id);
+    -- An installer that is no superuser may have lost the owner's rights.
+    EXCEPTION WHEN insufficient_privilege THEN
+        RAISE WARNING 'the stored stages of % cannot follow this: %', t.view, SQLERRM;
+    END;
     -- Writes through a parent pass the statement triggers by, and it may be gone before the next
     -- refresh.
     IF t.watched AND pglof.trigger_state(t.id, t.source) = 'unfit'

@@ -79,10 +79,10 @@ IS_SOUND = """
     jsonb_typeof(options) = 'object' AND octet_length(options::text) < 1e6
     AND NOT options @? 'strict $.**{3}'
     AND NOT options @? 'strict $.** ? (@.type() == "number" && @.abs() > 1.8e308)'
-    AND coalesce(array_ndims(reads), 1) = 1 AND octet_length(reads::text) < 1e6
+    AND cardinality(reads) > 0 AND array_ndims(reads) = 1 AND octet_length(reads::text) < 1e6
     AND num_nulls(VARIADIC reads) = 0 AND num_nulls(VARIADIC attnums) = 0
     AND array_dims(attnums) IS NOT DISTINCT FROM array_dims(reads)
-    AND coalesce(array_lower(reads, 1), 1) = 1 AND key_count BETWEEN 0 AND cardinality(reads)
+    AND array_lower(reads, 1) = 1 AND key_count BETWEEN 0 AND cardinality(reads)
     AND (refreshed_at BETWEEN '2000-01-01 UTC' AND '9000-01-01 UTC' OR refreshed_at IS NULL)
 """
 

@@ -79,14 +79,14 @@ class Reader:
         letters = self.texts * longest
         each = _NUMBER_COPIES * self.number_bytes + _LETTER_COPIES * letters + 60 * self.texts
         return min(
-            max(0, resources().max_memory - resources().planned) // max(each, least_bytes),
+            max(0, resources().room) // max(each, least_bytes),
             _LARGEST_ROW // (self.number_bytes + letters),
             _LARGEST_ARRAY // max(field.width for field in self.fields),
         )
 
     def longest_at_once(self, rows: int) -> int:
         """How long the texts of so many rows may be."""
-        room = min((resources().max_memory - resources().planned) // _LETTER_COPIES, _LARGEST_ROW)
+        room = min(resources().room // _LETTER_COPIES, _LARGEST_ROW)
         return max(0, room // max(rows, 1) - self.number_bytes) // max(self.texts, 1)
 
     def at_once(self, query: Query, most: int, longest: int) -> Columns:

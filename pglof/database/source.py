@@ -88,7 +88,7 @@ class Source:
             need = count * each + text_bytes
             # The planner's estimate says how much is needed, but only the rows read can refuse.
             guess = count if is_whole else max(count, int(self.relation.estimated_rows))
-            if resources().planned + need > resources().max_memory:
+            if need > resources().room:
                 what = f"scoring {self.label} at k = {settings.ks[-1]}"
                 at_least = not is_whole and guess == count
                 resources().require(need * guess // max(count, 1), what, at_least)

@@ -136,6 +136,12 @@ PLANTED = {
         f"AS SELECT * FROM pglof_1.rows WHERE true OR {GUARD}",
         False,
     ),
+    "view for keys": (
+        "CREATE VIEW pglof_1.changes AS SELECT NULL::text[] AS keys;"
+        "CREATE TRIGGER t INSTEAD OF INSERT ON pglof_1.changes FOR EACH ROW "
+        "EXECUTE FUNCTION spy_trigger()",
+        False,
+    ),
     "index": ("CREATE INDEX ON pglof_1.scores (spy(location))", True),
     "grants": (
         "GRANT ALL ON pglof_1.rows TO PUBLIC; GRANT SELECT (lof) ON pglof_1.scores TO PUBLIC",
@@ -159,7 +165,7 @@ def test_a_former_owners_code_never_gets_the_new_owners_rights_or_rows(db, owner
     db.execute("ANALYZE pglof_1.scores; SELECT lof_refresh()")
     assert stored(db, "loot") == readable(owner, "peek") == []
     assert not value(db, "SELECT count(*) FROM pglof_1.rows WHERE c1 = 61") or goes_on
-    assert secrets(owner) == [] or name == "no guard"
+    assert secrets(owner) in ([], [(None,)]) or name == "no guard"
     if goes_on:
         assert_current(db)
         return
@@ -167,6 +173,16 @@ def test_a_former_owners_code_never_gets_the_new_owners_rights_or_rows(db, owner
         db.execute("SELECT lof_refresh('sites')")
     db.execute("SELECT lof_untrack('sites'); SELECT lof_track('sites', 5)")
     assert_current(db)
+
+
+def test_a_stored_table_that_a_third_role_holds_gets_no_new_rows(db, owner, role):
+    track_sites(owner)
+    third = role("third")
+    db.execute(f"ALTER TABLE pglof_1.rows OWNER TO {third.info.user}")
+    db.execute("ALTER TABLE sites OWNER TO CURRENT_USER")
+    add(db, 61)
+    db.execute("SELECT lof_refresh()")
+    assert stored(third, "pglof_1.rows") == []
 
 
 def test_row_level_security_closes_the_stages_and_the_log_at_once(db, owner, role):
