@@ -44,11 +44,16 @@ BEGIN
     RETURN convert_from(convert(convert_to(value::text, 'SQL_ASCII'), 'UTF8', 'LATIN1'), 'SQL_ASCII');
 END $$;
 
--- A call's arguments as Python takes them: JSON in UTF-8, or in whatever bytes SQL_ASCII holds.
-CREATE OR REPLACE FUNCTION pglof.as_bytes(arguments jsonb) RETURNS bytea
+-- Python's texts, as bytes, are UTF-8; or under SQL_ASCII, whatever bytes the database holds.
+CREATE OR REPLACE FUNCTION pglof.python_encoding() RETURNS name
 LANGUAGE sql STABLE
-RETURN convert_to(arguments::text,
-                  CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END);
+RETURN CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END::name;
+
+CREATE OR REPLACE FUNCTION pglof.as_bytes(arguments jsonb) RETURNS bytea
+LANGUAGE sql STABLE RETURN convert_to(arguments::text, pglof.python_encoding());
+
+CREATE OR REPLACE FUNCTION pglof.as_text(bytes bytea) RETURNS text
+LANGUAGE sql STABLE RETURN convert_from(bytes, pglof.python_encoding());
 
 CREATE OR REPLACE FUNCTION pglof.as_json(value anyelement) RETURNS jsonb
 LANGUAGE sql STABLE STRICT SET extra_float_digits = 3 SET search_path = pg_catalog, pg_temp

@@ -137,9 +137,7 @@ def test_grafana_offers_no_dropped_view_and_keeps_its_choice_of_one_made_anew(db
     db.execute("SELECT lof_track('sites')")
     before = choices(db, VARIABLES["view"], {})
     db.execute("DROP VIEW sites_lof, sites_lof_outliers, sites_lof_neighbors")
-    assert db.execute("SELECT count(*) FROM lof_status").fetchone() == (1,)
-    assert choices(db, VARIABLES["view"], {}) == {}
-    db.execute("UPDATE pglof.tracked SET view = NULL")
+    assert db.execute("SELECT view FROM lof_status").fetchall() == [(None,)]
     assert choices(db, VARIABLES["view"], {}) == {}
     db.execute("SELECT lof_track('sites')")
     assert choices(db, VARIABLES["view"], {}) == before

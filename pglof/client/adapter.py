@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -23,13 +22,13 @@ Tell = Callable[[str, str, "str | None"], None]
 
 
 class _Array:
-    """An array in binary. psycopg would convert each number, and send bytes as hexadecimal."""
+    """An array in binary. psycopg would convert each number."""
 
     element: int
     oid: int
 
-    def __init__(self, count: int, items: Iterable[Any]) -> None:
-        self.data = b"".join([struct.pack(">5i", 1, 0, self.element, count, 1), *items])
+    def __init__(self, count: int, items: Any) -> None:
+        self.data = b"".join([struct.pack(">5i", 1, 0, self.element, count, 1), items])
 
 
 class _Int8Array(_Array):
@@ -38,10 +37,6 @@ class _Int8Array(_Array):
 
 class _Float8Array(_Array):
     element, oid = 701, 1022
-
-
-class _ByteaArray(_Array):
-    element, oid = 17, 1001
 
 
 class _ArrayDumper(Dumper):
@@ -64,10 +59,7 @@ def _sendable(value: Any) -> Any:
         floats = value.dtype.kind == "f"
         items = np.empty(len(value), _layout("f8" if floats else "i8"))
         items["length"], items["value"] = 8, value
-        return (_Float8Array if floats else _Int8Array)(len(value), [items.data])
-    if isinstance(value, list) and value and isinstance(value[0], bytes):
-        sized = ((struct.pack(">i", len(item)), item) for item in value)
-        return _ByteaArray(len(value), chain.from_iterable(sized))
+        return (_Float8Array if floats else _Int8Array)(len(value), items.data)
     return value
 
 

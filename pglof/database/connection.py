@@ -41,8 +41,8 @@ class Connection(Protocol):
     def rows(self, statement: str, *parameters: Any) -> Sequence[dict[str, Any]]:
         """Run a statement with $1-style parameters.
 
-        A parameter is None, a bool, int, float, str or bytes, a list of str or of bytes, or a
-        NumPy array of numbers, which the statement reads as `pglof.unpack($n)`.
+        A parameter is None, a bool, int, float, str or bytes, a list of str, or a NumPy array of
+        numbers, which the statement reads as `pglof.unpack($n)`.
         """
 
     def packed(self, array: str) -> str:

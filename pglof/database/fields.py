@@ -166,27 +166,40 @@ def _split(joined: str) -> Values:
     return texts
 
 
-def unnested(columns: Mapping[str, Values]) -> tuple[str, list[Any]]:
+def unnested(columns: Mapping[str, Values | Sequence[bytes]]) -> tuple[str, list[Any]]:
     """A subquery with these columns, and its parameters, from $1.
 
-    After the first column, which gives the rows, a long one that never varies is sent just once.
+    Texts and blobs go joined, as one bytea. The PL/Python of older minor versions keeps a copy of
+    each text or array that it is given, until the whole call ends.
     """
     items: list[str] = []
     parameters: list[Any] = []
-    for number, (name, values) in enumerate(columns.items(), 1):
-        if values.dtype == object:
+
+    def sent(value: Any) -> str:
+        parameters.append(value)
+        return f"${len(parameters)}"
+
+    for name, values in columns.items():
+        if not isinstance(values, np.ndarray):
+            sizes = np.array([len(blob) for blob in values], np.int64)
+            start, size = (
+                f"unnest(pglof.unpack({sent(numbers)}))::integer"
+                for numbers in (1 + sizes.cumsum() - sizes, sizes)
+            )
+            item = f"substr({sent(b''.join(values))}::bytea, {start}, {size})"
+        elif values.dtype == object:
             texts = [_NULL_TEXT if text is None else text for text in values.tolist()]
             # One empty text would read as no texts, so each follows a separator.
-            array = f"(string_to_array(${number}::text, '{_SEPARATOR}', '{_NULL_TEXT}'))[2:]"
-            parameters.append(_SEPARATOR.join(["", *texts]))
-        elif number > 1 and len(values) > 4096 and values.dtype.kind == "i" and not np.ptp(values):
-            items.append(f"${number}::bigint AS {name}")
-            parameters.append(int(values[0]))
-            continue
+            joined = sent(_SEPARATOR.join(["", *texts]).encode("utf-8", "surrogateescape"))
+            split = f"string_to_array(pglof.as_text({joined}), '{_SEPARATOR}', '{_NULL_TEXT}')"
+            item = f"unnest(({split})[2:])"
+        elif items and len(values) > 4096 and values.dtype.kind == "i" and not np.ptp(values):
+            # The first column gives the rows, so a later one that never varies is sent just once.
+            item = f"{sent(int(values[0]))}::bigint"
         else:
-            array = f"pglof.unpack(${number})"
-            parameters.append(values.astype("f8" if values.dtype.kind == "f" else "i8", copy=False))
-        items.append(f"unnest({array}) AS {name}")
+            numbers = values.astype("f8" if values.dtype.kind == "f" else "i8", copy=False)
+            item = f"unnest(pglof.unpack({sent(numbers)}))"
+        items.append(f"{item} AS {name}")
     return f"(SELECT {', '.join(items)})", parameters
 
 

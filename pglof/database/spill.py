@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pglof.database.connection import as_json
-from pglof.database.fields import NULLS, Values, batch_bytes
+from pglof.database.fields import NULLS, Values, batch_bytes, unnested
 from pglof.database.source import Source
 from pglof.database.store import Store
 from pglof.engine.arrays import grouped
@@ -75,14 +75,15 @@ def write(store: Store, chunk: Chunk, regions: Index, total: int) -> None:
     filled = np.flatnonzero(np.diff(bounds))
     parts = [chunk.taken(order[bounds[region] : bounds[region + 1]]) for region in filled]
     if parts:
-        store.db.rows(
-            f"INSERT INTO {table(store)} SELECT unnest(pglof.unpack($1)), "
-            "unnest(pglof.unpack($2)), unnest($3::bytea[]), unnest($4::bytea[])",
-            filled,
-            np.diff(bounds)[filled],
-            [_saved([part.points, part.groups]) for part in parts],
-            [_saved(part.columns) for part in parts],
+        source, parameters = unnested(
+            {
+                "region": filled,
+                "count": np.diff(bounds)[filled],
+                "places": [_saved([part.points, part.groups]) for part in parts],
+                "rest": [_saved(part.columns) for part in parts],
+            }
         )
+        store.db.rows(f"INSERT INTO {table(store)} SELECT * FROM {source} AS u", *parameters)
 
 
 def read(store: Store, region: int, batch: int, with_columns: bool) -> Iterator[Chunk]:

@@ -90,13 +90,13 @@ class Store:
             return
         arrays = (*fitted.space, fitted.norms)
         models = [b"".join(encode(array[at]) for array in arrays) for at in range(len(ids))]
-        source, parameters = fields.unnested({"group_id": ids, "cutoff": fitted.cutoffs})
+        columns = {"group_id": ids, "cutoff": fitted.cutoffs}
+        source, parameters = fields.unnested({**columns, "model": models})
         self.db.rows(
-            f"UPDATE {self.table('groups')} AS g SET cutoff = u.cutoff, model = u.model FROM "
-            f"{source[:-1]}, unnest($3::bytea[]) AS model) AS u WHERE g.generation = "
-            f"{self.generation} AND g.group_id = u.group_id AND g.cutoff IS DISTINCT FROM u.cutoff",
+            f"UPDATE {self.table('groups')} AS g SET cutoff = u.cutoff, model = u.model "
+            f"FROM {source} AS u WHERE g.generation = {self.generation} "
+            "AND g.group_id = u.group_id AND g.cutoff IS DISTINCT FROM u.cutoff",
             *parameters,
-            models,
         )
 
     def tiles(self, group_ids: Ints, settings: Settings) -> tuple[Tiles, Ints]:
@@ -250,10 +250,7 @@ class Store:
 
     def _flush(self, table: str, blobs: list[tuple[int, int, bytes]], tail: str) -> None:
         first, second, data = zip(*blobs, strict=True)
-        self.db.rows(
-            f"INSERT INTO {table} SELECT {self.generation}, unnest(pglof.unpack($1)), "
-            f"unnest(pglof.unpack($2)), unnest($3::bytea[]) {tail}",
-            np.array(first),
-            np.array(second),
-            list(data),
-        )
+        columns = {"first": np.array(first), "second": np.array(second)}
+        source, parameters = fields.unnested({**columns, "data": data})
+        insert = f"INSERT INTO {table} SELECT {self.generation}, u.* FROM {source} AS u {tail}"
+        self.db.rows(insert, *parameters)

@@ -170,7 +170,7 @@ def _type_of(value: Any) -> str:
             return "float8[]" if value.dtype.kind == "f" else "int8[]"
         return "pglof.packed_float8" if value.dtype.kind == "f" else "pglof.packed_int8"
     if isinstance(value, list):
-        return "bytea[]" if value and isinstance(value[0], bytes) else "text[]"
+        return "text[]"
     return _TYPES.get(type(value), "text")
 
 

@@ -11,7 +11,7 @@ BEGIN
         HINT = format('Run this from a client instead: pglof %s %s',
                       CASE call WHEN 'assert' THEN 'check' WHEN 'predict_all' THEN 'predict'
                       ELSE call END,
-                      (convert_from(arguments, 'UTF8')::jsonb ->> 'source')::oid::regclass);
+                      (pglof.as_text(arguments)::jsonb ->> 'source')::oid::regclass);
 END $$;
 
 CREATE OR REPLACE FUNCTION pglof.write(call text, arguments bytea) RETURNS SETOF pglof.batch

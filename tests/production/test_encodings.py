@@ -84,18 +84,21 @@ def test_names_and_keys_outside_ascii_are_scored(encoded):
         encoded.execute(f"SELECT lof_assert({SOURCE}, 5, {OPTIONS})")
 
 
-@pytest.mark.parametrize("limit", ["1GB", "150kB"])
+@pytest.mark.parametrize("limit", ["1GB", "600kB"])
 def test_names_and_keys_outside_ascii_are_tracked(encoded, limit):
     view = '"Länder"."städte_lof"'
     encoded.execute(
         f"""INSERT INTO "Länder".städte SELECT 'ß' || id, lat, lon, 'groß'
-        FROM ({points(41, 900)}) AS p;
+        FROM ({points(41, 3000)}) AS p;
         SET LOCAL pglof.max_memory = '{limit}'"""
     )
     encoded.execute(f"SELECT lof_track({SOURCE}, 5, {OPTIONS}, build => false)")
-    encoded.execute(
-        "UPDATE pglof.owned SET tile_size = 8; SELECT lof_refresh(); RESET pglof.max_memory"
+    encoded.execute(f"UPDATE pglof.owned SET tile_size = 32; SELECT lof_refresh({SOURCE})")
+    encoded.execute("RESET pglof.max_memory")
+    by_regions = (
+        f"SELECT is_called FROM pglof_{value(encoded, 'SELECT id FROM pglof.visible')}.pages"
     )
+    assert value(encoded, by_regions) == (limit != "1GB")
     encoded.execute(
         """INSERT INTO "Länder".städte VALUES ('Müll', 80, 5, 'groß');
         DELETE FROM "Länder".städte WHERE schlüssel = 'Ärger'"""
