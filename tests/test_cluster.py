@@ -140,8 +140,11 @@ def test_a_failed_task_logs_no_password(managed_dsn, dask, server):
             "FROM generate_series(1, 30000) AS n"
         )
         client.call("track", source="docs", build=False)
-        with pytest.raises(LofError, match="not all flat and 2 long"):
-            cluster.rebuild(client, "docs", dask.scheduler.address)
+        steps = []
+        # Now and then the client's own sample meets the bad row, before any task is sent.
+        while not steps:
+            with pytest.raises(LofError, match="not all flat and 2 long"):
+                cluster.rebuild(client, "docs", dask.scheduler.address, steps.append)
     told = [dask.get_worker_logs(), dask.get_scheduler_logs(), dask.get_events()]
     logs = str([*told, dask.run(lambda dask_worker: list(dask_worker.state.log))])
     assert "not all flat" in logs
