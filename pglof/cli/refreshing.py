@@ -13,6 +13,9 @@ from pglof.errors import LofError
 if TYPE_CHECKING:
     from pglof.client import Client, Table
 
+# A view that someone else has locked must not keep the others waiting.
+LOCK_TIMEOUT = "5s"
+
 
 def _validate(context: click.Context, parameter: click.Parameter, dask: str | None) -> str | None:
     if dask and not find_spec("distributed"):
@@ -31,8 +34,7 @@ dask_option = click.option(
 def refreshable(client: Client) -> dict[int, str]:
     """The views that this role may refresh, by OID. What a dropped source left is cleared."""
     with client.connection.transaction():
-        # A view that someone else has locked must not keep the others waiting.
-        client.connection.execute("SET LOCAL lock_timeout = '5s'")
+        client.connection.execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'")
         client.settle()
     views = client.connection.execute(
         "SELECT view::oid::bigint, view::text FROM pglof.visible WHERE may_refresh ORDER BY id"

@@ -11,15 +11,13 @@ import click
 
 from pglof.cli.connection import dsn_option
 from pglof.cli.errors import explained, say
-from pglof.cli.refreshing import refreshable
+from pglof.cli.refreshing import LOCK_TIMEOUT, refreshable
 from pglof.errors import counted
 
 if TYPE_CHECKING:
     from pglof.client import Client, Message
 
 _LONGEST_RECONNECT, _LONGEST_RETRY = 30.0, 300.0
-# A view that someone else has locked must not keep the others waiting.
-_LOCK_TIMEOUT = "5s"
 
 _IS_DUE = """
 SELECT coalesce(NOT (pglof.health(t)).is_fresh,
@@ -102,7 +100,7 @@ class Worker:
 
         self._heard.clear()
         with client.connection.transaction():
-            client.connection.execute(f"SET LOCAL lock_timeout = '{_LOCK_TIMEOUT}'; {MAY_IDLE}")
+            client.connection.execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'; {MAY_IDLE}")
             asked = {"seconds": self._rebuild_interval, "view": oid}
             if client.connection.execute(_IS_DUE, asked).fetchone() != (True,):
                 return

@@ -72,6 +72,15 @@ def quoted(*names: str) -> str:
     return ".".join('"' + name.replace('"', '""') + '"' for name in names)
 
 
+def as_bytes(text: str) -> bytes:
+    """UTF-8. A lone surrogate stands for a byte that is not UTF-8, as SQL_ASCII can hold."""
+    return text.encode("utf-8", "surrogateescape")
+
+
+def from_bytes(data: bytes) -> str:
+    return data.decode("utf-8", "surrogateescape")
+
+
 def as_json(value: Any) -> str:
     """Letters stay as they are: a database in another encoding may not read an escape."""
     return json.dumps(value, ensure_ascii=False)

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglof.database.connection import Connection
+from pglof.database.connection import Connection, as_bytes
 from pglof.database.relations import FLOATS, INTEGERS, TEXTS, Column
 from pglof.engine.resources import resources
 
@@ -190,7 +190,7 @@ def unnested(columns: Mapping[str, Values | Sequence[bytes]]) -> tuple[str, list
         elif values.dtype == object:
             texts = [_NULL_TEXT if text is None else text for text in values.tolist()]
             # One empty text would read as no texts, so each follows a separator.
-            joined = sent(_SEPARATOR.join(["", *texts]).encode("utf-8", "surrogateescape"))
+            joined = sent(as_bytes(_SEPARATOR.join(["", *texts])))
             split = f"string_to_array(pglof.as_text({joined}), '{_SEPARATOR}', '{_NULL_TEXT}')"
             item = f"unnest(({split})[2:])"
         elif items and len(values) > 4096 and values.dtype.kind == "i" and not np.ptp(values):

@@ -118,23 +118,27 @@ def _refresh_for_owner(db: Connection, tracked: Tracked, rebuild: bool) -> Answe
             else "Connect as that role: in a client, a refresh cannot shed the rights of another.",
             NO_PRIVILEGE,
         )
-    for state in db.rows(
+    nothing = _report(tracked, _NOTHING.rows_changed, _NOTHING.seconds)
+    states = db.rows(
         "SELECT pglof.fault(t) AS fault, (pglof.health(t)).is_fresh "
         "FROM pglof.visible AS t WHERE t.id = $1::bigint",
         tracked.id,
-    ):
-        _refuse_fault(tracked, state["fault"])
-        if state["is_fresh"] and not rebuild:
-            break
-        for done in db.rows(
-            "UPDATE pglof.refreshable SET rebuild = $2::boolean WHERE id = $1::bigint "
-            "RETURNING stage_rows, stage_seconds",
-            tracked.id,
-            rebuild,
-        ):
-            if done["stage_rows"] and done["stage_seconds"]:
-                return _report(tracked, done["stage_rows"], done["stage_seconds"])
-    return _report(tracked, _NOTHING.rows_changed, _NOTHING.seconds)
+    )
+    # Either statement gives no row if the view has just been untracked.
+    if not states:
+        return nothing
+    _refuse_fault(tracked, states[0]["fault"])
+    if states[0]["is_fresh"] and not rebuild:
+        return nothing
+    done = db.rows(
+        "UPDATE pglof.refreshable SET rebuild = $2::boolean WHERE id = $1::bigint "
+        "RETURNING stage_rows, stage_seconds",
+        tracked.id,
+        rebuild,
+    )
+    if not (done and done[0]["stage_rows"] and done[0]["stage_seconds"]):
+        return nothing
+    return _report(tracked, done[0]["stage_rows"], done[0]["stage_seconds"])
 
 
 def _refuse_fault(tracked: Tracked, fault: str | None) -> None:

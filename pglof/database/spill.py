@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.database.connection import as_json
+from pglof.database.connection import as_bytes, as_json, from_bytes
 from pglof.database.fields import NULLS, Values, batch_bytes, unnested
 from pglof.database.source import Source
 from pglof.database.store import Store
@@ -121,8 +121,7 @@ def _saved(arrays: list[Values]) -> bytes:
     for array in arrays:
         nulls = np.empty(0, np.int64)
         if array.dtype == object:
-            text = as_json(array.tolist()).encode("utf-8", "surrogateescape")
-            array = np.frombuffer(text, np.uint8)
+            array = np.frombuffer(as_bytes(as_json(array.tolist())), np.uint8)
         elif array.dtype.str[1:] in NULLS:
             nulls = np.flatnonzero(array == NULLS[array.dtype.str[1:]])
         np.save(file, array, allow_pickle=False)
@@ -135,7 +134,7 @@ def _loaded(data: bytes) -> list[Values]:
     while file.tell() < len(data):
         array, nulls = (np.load(file, allow_pickle=False) for _ in range(2))
         if array.itemsize == 1:
-            array = np.array(json.loads(array.tobytes().decode("utf-8", "surrogateescape")), object)
+            array = np.array(json.loads(from_bytes(array.tobytes())), object)
         elif len(nulls):
             array.flat[nulls] = NULLS[array.dtype.str[1:]]
         arrays.append(array)

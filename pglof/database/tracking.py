@@ -7,7 +7,7 @@ from typing import Any
 from pglof.database import storage, triggers, views
 from pglof.database.analysis import Answer
 from pglof.database.catalog import Tracked, definition, open_source, tracked_by_id, tracked_of
-from pglof.database.connection import Connection, as_json, literal, quoted
+from pglof.database.connection import Connection, as_bytes, as_json, literal, quoted
 from pglof.database.refresh import refresh_view
 from pglof.database.source import Source
 from pglof.errors import (
@@ -109,7 +109,7 @@ def _choose_name(db: Connection, source: Source, name: str | None) -> tuple[str 
     relation, schema = source.relation, source.relation.schema
     if name is None:
         stem = relation.name
-        while _size(f"{stem}_lof") > _LONGEST_NAME:
+        while len(as_bytes(f"{stem}_lof")) > _LONGEST_NAME:
             stem = stem[:-1]
         name = f"{stem}_lof"
     elif "." in name:
@@ -118,7 +118,7 @@ def _choose_name(db: Connection, source: Source, name: str | None) -> tuple[str 
             name.partition(".")[0],
         )
         schema, name = (found[0]["schema"], name.partition(".")[2]) if found else (schema, name)
-    if not 0 < _size(name) <= _LONGEST_NAME:
+    if not 0 < len(as_bytes(name)) <= _LONGEST_NAME:
         raise LofError(f"name must be 1 to {_LONGEST_NAME} bytes long, to leave room for suffixes")
 
     for other in tracked_of(db, relation.oid):
@@ -145,10 +145,6 @@ def _choose_name(db: Connection, source: Source, name: str | None) -> tuple[str 
             f'the name "{taken}" is taken', "Pass another as name => '...'.", DUPLICATE_OBJECT
         )
     return (schema if place["may_create"] or schema != relation.schema else None), name
-
-
-def _size(name: str) -> int:
-    return len(name.encode("utf-8", "surrogateescape"))
 
 
 def _create(

@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from pglof.database.connection import DatabaseError, quoted
+from pglof.database.connection import DatabaseError, as_bytes, from_bytes, quoted
 from pglof.plpython import spi
-from pglof.plpython.spi import ServerError, as_bytes
+from pglof.plpython.spi import ServerError
 
 _CANCELLED, _NOT_IN_ENCODING = "57014", "22021"
 _TYPES = {bool: "boolean", int: "bigint", float: "float8", bytes: "bytea"}
@@ -147,7 +147,7 @@ class ByteBackend(Backend):
         return list(_each_text(_widened, texts))
 
     def decoded(self, text: bytes) -> str:
-        return text.decode("utf-8", "surrogateescape")
+        return from_bytes(text)
 
 
 def _widened(text: str) -> str:
@@ -155,7 +155,7 @@ def _widened(text: str) -> str:
 
 
 def _narrowed(text: str) -> str:
-    return text.encode("latin-1").decode("utf-8", "surrogateescape")
+    return from_bytes(text.encode("latin-1"))
 
 
 def _each_text(change: Any, value: Any) -> Any:

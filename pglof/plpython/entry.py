@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from pglof.database import calls
-from pglof.database.connection import DatabaseError, as_json
+from pglof.database.connection import DatabaseError, as_json, from_bytes
 from pglof.database.fields import NULL_INT
 from pglof.database.results import Batch
 from pglof.engine.resources import Resources, cores, using
@@ -41,7 +41,7 @@ def call(plpy: Any, name: str, arguments: bytes) -> Iterable[Row]:
     except ServerError as error:
         return [_BLANK | {"error": [error.sqlstate, "the call was interrupted as it began"]}]
     try:
-        result = _run(db, name, json.loads(arguments.decode("utf-8", "surrogateescape")))
+        result = _run(db, name, json.loads(from_bytes(arguments)))
     except LofError as error:
         return _failure(db, error.sqlstate, error.message, error.hint, error.detail)
     except DatabaseError as error:

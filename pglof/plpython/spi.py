@@ -17,6 +17,8 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from pglof.database.connection import as_bytes, from_bytes
+
 _MOST_PLANS = 200
 # Plans hold no rows, and PostgreSQL checks privileges each time that one runs.
 _plans: dict[tuple[str, ...], Any] = {}
@@ -34,7 +36,7 @@ class ServerError(Exception):
 
 def execute(plpy: Any, statement: bytes, types: Sequence[str], values: Sequence[Any]) -> Any:
     """Run a statement that is in the database's encoding, and give plpy's result."""
-    text = statement.decode("utf-8", "surrogateescape")
+    text = from_bytes(statement)
     try:
         if not values and not text.lstrip().startswith(("SELECT", "WITH")):
             return _execute(plpy.execute, text)
@@ -47,10 +49,6 @@ def execute(plpy: Any, statement: bytes, types: Sequence[str], values: Sequence[
         _, detail, hint, *_ = getattr(error, "spidata", [None] * 3)
         texts = [None if t is None else as_bytes(t) for t in (str(error), hint, detail)]
         raise ServerError(getattr(error, "sqlstate", "XX000"), texts) from None
-
-
-def as_bytes(text: str) -> bytes:
-    return text.encode("utf-8", "surrogateescape")
 
 
 def in_parallel_mode() -> bool:
