@@ -5,7 +5,7 @@ from __future__ import annotations
 from bench import data, peers
 from bench.harness import Bench, best, costs, faster, figure, timed
 from bench.scoring import scores
-from pglof.engine.tuning import KS
+from pglof.engine.analysis.tuning import KS
 
 
 def _peer_predict(bench: Bench, table: str) -> None:

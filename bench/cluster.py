@@ -11,9 +11,9 @@ from unittest.mock import patch
 from bench import data
 from bench.harness import Bench, costs, figure, peak_megabytes, timed
 from bench.large import build
-from pglof import cluster
 from pglof.client import Client
-from pglof.database.large_build import STEPS, Task
+from pglof.database.building.by_regions import STEPS, Task
+from pglof.hosts import cluster
 
 ROWS = 5_000_000
 

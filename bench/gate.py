@@ -10,9 +10,11 @@ import click
 import numpy as np
 
 from bench.data import geonames
-from pglof.engine import checks, diagnosis, model, reference
-from pglof.engine.kernels import Floats, Index, Ints
-from pglof.options import PROBLEMS, Options
+from pglof.engine.analysis import checks
+from pglof.engine.runtime.kernels import Floats, Index, Ints
+from pglof.engine.scoring import baseline as reference
+from pglof.engine.scoring import diagnosis, model
+from pglof.spec.options import PROBLEMS, Options
 
 SETTINGS = Options(k=20, metric="haversine").settings(strict=True)
 SEED = 0

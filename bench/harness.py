@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import psycopg
 
-from pglof.engine.kernels import Floats
+from pglof.engine.runtime.kernels import Floats
 from pglof.engine.warm import warm
 from pglof.install.installer import install
 from pglof.server import Server

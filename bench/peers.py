@@ -9,7 +9,7 @@ from pykdtree.kdtree import KDTree
 from scipy.spatial import cKDTree
 from sklearn.neighbors import LocalOutlierFactor
 
-from pglof.engine.kernels import Floats
+from pglof.engine.runtime.kernels import Floats
 
 
 def unit_vectors(degrees: Floats) -> Floats:

@@ -15,7 +15,7 @@ from sklearn.metrics import roc_auc_score
 import pglof
 from bench.data import geonames
 from bench.gate import MISTAKES, SEED, show
-from pglof.engine.kernels import Floats, Mask
+from pglof.engine.runtime.kernels import Floats, Mask
 
 CHOICES = ("k = 10", "k = 20", "k = 50", "k = 10..50", "tuned k")
 

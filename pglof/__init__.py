@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
-from pglof.errors import LofError, LofWarning
+from pglof.spec.errors import LofError, LofWarning
 
 if TYPE_CHECKING:
     from pglof.arrays import Result, lof, tune

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from pglof.engine import diagnosis, explanation, reference, tuning
-from pglof.engine.decimals import as_printed
-from pglof.engine.kernels import Floats, Index, Mask
-from pglof.engine.model import Model, fit
-from pglof.errors import LofError, LofWarning
-from pglof.options import DEFAULT_K, Options, check_dimensions
+from pglof.engine.analysis import explanation, tuning
+from pglof.engine.runtime.decimals import as_printed
+from pglof.engine.runtime.kernels import Floats, Index, Mask
+from pglof.engine.scoring import baseline, diagnosis
+from pglof.engine.scoring.model import Model, fit
+from pglof.spec.errors import LofError, LofWarning
+from pglof.spec.options import DEFAULT_K, Options, check_dimensions
 
 _NAME = "the array"
 
@@ -62,7 +63,7 @@ class Result(Scores):
         groups, labels = _groups(partition, len(coordinates))
         if labels is not None and self._labels is not None:
             groups = np.array([self._labels.get(label, -1) for label in labels], np.int32)[groups]
-        scores = reference.predict(self._model, coordinates, groups)[0]
+        scores = baseline.predict(self._model, coordinates, groups)[0]
         diagnosis.report_unscored(scores, "the new points", _Warnings())
         return Scores(*scores[:4])
 

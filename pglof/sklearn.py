@@ -14,12 +14,12 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pglof.engine import diagnosis, model, reference
-from pglof.engine.decimals import as_printed
-from pglof.engine.kernels import Floats, Ints
-from pglof.engine.metric import LARGEST, SCORABLE
-from pglof.errors import PAST_LIMIT, LofError, LofWarning
-from pglof.options import MAX_DIMENSIONS, Options, Settings
+from pglof.engine.metrics import LARGEST, SCORABLE
+from pglof.engine.runtime.decimals import as_printed
+from pglof.engine.runtime.kernels import Floats, Ints
+from pglof.engine.scoring import baseline, diagnosis, model
+from pglof.spec.errors import PAST_LIMIT, LofError, LofWarning
+from pglof.spec.options import MAX_DIMENSIONS, Options, Settings
 
 __all__ = ["LocalOutlierFactor"]
 
@@ -119,7 +119,7 @@ class LocalOutlierFactor(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         """Minus the LOF of each new row."""
         check_is_fitted(self)
         points = _coordinates(self._rows(X, reset=False), self._model.fitted.settings)
-        return _negated(reference.predict(self._model, points, np.zeros(len(points), np.int32))[0])
+        return _negated(baseline.predict(self._model, points, np.zeros(len(points), np.int32))[0])
 
     def kneighbors(
         self,
@@ -199,7 +199,7 @@ def _fit(points: Floats, settings: Settings) -> model.Model:
     return model.fit(points, groups, 1, replace(settings, ks=(most - 1,)))
 
 
-def _negated(scores: reference.RowScores) -> Floats:
+def _negated(scores: baseline.RowScores) -> Floats:
     _refuse_out_of_range(scores.cause)
     return -scores.lof
 

@@ -19,8 +19,8 @@ from sqlalchemy.sql.functions import Function
 from sqlalchemy.sql.visitors import InternalTraversal
 from sqlalchemy.types import TypeEngine
 
-from pglof.errors import LofError
-from pglof.options import Options
+from pglof.spec.errors import LofError
+from pglof.spec.options import Options
 
 __all__ = [
     "lof_assert",

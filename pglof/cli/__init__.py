@@ -2,7 +2,17 @@
 
 import click
 
-from pglof.cli import analysis, check, demo, install, report, scores, server, tracking, worker
+from pglof.cli.commands import (
+    analysis,
+    check,
+    demo,
+    install,
+    report,
+    scores,
+    server,
+    tracking,
+    worker,
+)
 from pglof.cli.errors import ReportingGroup
 
 _COMMANDS: list[click.Command] = [

@@ -23,7 +23,7 @@ def _validate(context: click.Context, parameter: click.Parameter, dsn: str) -> s
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
 
-    from pglof.errors import LofError
+    from pglof.spec.errors import LofError
 
     try:
         conninfo_to_dict(dsn)

@@ -11,7 +11,7 @@ import click
 
 from pglof.cli.hints import with_flags
 from pglof.cli.text import inert_lines
-from pglof.errors import LofError
+from pglof.spec.errors import LofError
 
 EXIT_ERROR = 2
 

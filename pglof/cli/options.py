@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import click
 
-from pglof.options import Options
+from pglof.spec.options import Options
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -17,7 +17,7 @@ import click
 
 from pglof.cli.progress import steps
 from pglof.cli.text import inert_lines
-from pglof.errors import LofError, counted
+from pglof.spec.errors import LofError, counted
 
 if TYPE_CHECKING:
     from pglof.client import Client, Table
@@ -43,7 +43,7 @@ class Output:
     def call(self, client: Client, name: str, /, **arguments: Any) -> Iterator[Iterator[Table]]:
         """A call's result with all that this format needs. Nothing is written if it fails."""
         if self.format == "geojson":
-            from pglof.cli.geometry import located
+            from pglof.cli.formats.geometry import located
 
             tables = located(client, name, **arguments)
         else:

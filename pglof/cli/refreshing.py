@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from pglof.cli.progress import steps
-from pglof.errors import LofError
+from pglof.spec.errors import LofError
 
 if TYPE_CHECKING:
     from pglof.client import Client, Table
@@ -49,7 +49,7 @@ def refreshed(client: Client, source: str, rebuild: bool, dask: str | None) -> T
     with steps() as progress:
         progress(f"{'Building' if rebuild else 'Refreshing'} {source}")
         if dask:
-            from pglof import cluster
+            from pglof.hosts import cluster
 
             return cluster.rebuild(client, source, dask, progress)
         return client.call("refresh", source=source, rebuild=rebuild)

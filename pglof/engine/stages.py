@@ -11,11 +11,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.kernels import Floats, Index, Ints, kernel, step
-from pglof.engine.metric import tie_limit
-from pglof.engine.resources import in_parallel
-from pglof.engine.shortlist import Lists
-from pglof.options import Settings
+from pglof.engine.metrics import tie_limit
+from pglof.engine.runtime.kernels import Floats, Index, Ints, kernel, step
+from pglof.engine.runtime.resources import in_parallel
+from pglof.engine.search.shortlist import Lists
+from pglof.spec.options import Settings
 
 
 class Neighborhoods(NamedTuple):

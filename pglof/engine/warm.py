@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 
-from pglof.engine import explanation, reference, rings
-from pglof.engine.cutting import TiledModel
-from pglof.engine.decimals import as_printed
-from pglof.engine.directory import Directory
-from pglof.engine.metric import embed
-from pglof.engine.model import fit
-from pglof.engine.neighbors import nearest
-from pglof.engine.product_search import search_products
-from pglof.engine.scores import most_outlying_first
-from pglof.engine.tile_search import StoredReference
-from pglof.engine.tiles import Tiles
-from pglof.options import Options
+from pglof.engine.analysis import explanation
+from pglof.engine.metrics import embed
+from pglof.engine.runtime.decimals import as_printed
+from pglof.engine.scoring import baseline
+from pglof.engine.scoring.model import fit
+from pglof.engine.scoring.ranking import most_outlying_first
+from pglof.engine.search.neighbors import nearest
+from pglof.engine.search.product_search import search_products
+from pglof.engine.tiles import rings
+from pglof.engine.tiles.cutting import TiledModel
+from pglof.engine.tiles.directory import Directory
+from pglof.engine.tiles.tile_cache import Tiles
+from pglof.engine.tiles.tile_search import StoredReference
+from pglof.spec.options import Options
 
 
 def warm() -> None:
@@ -33,7 +35,7 @@ def warm() -> None:
         Directory(tiled.entries, tiled.groups),
         lambda _, parts: [entry for entry in stored if entry[1] in parts],
     )
-    reference.predict(StoredReference(tiles), points[:2], groups[:2])
+    baseline.predict(StoredReference(tiles), points[:2], groups[:2])
     explanation.explain(model, points[:1], groups[:1])
     rings.apply(
         tiles, tiled.addresses[:1], embed(points[:2] / 2, True)[0], groups[:2], lambda: 99, 64

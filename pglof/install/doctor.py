@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import psycopg
 
-from pglof.errors import LofError
-from pglof.install import host, language, state
+from pglof.install import state
 from pglof.install.errors import explain
-from pglof.install.public import public_objects
-from pglof.install.runtime import Runtime, current_build
+from pglof.install.objects.public import public_objects
+from pglof.install.runtime import host, language
+from pglof.install.runtime.shipping import Runtime, current_build
 from pglof.install.session import Connection, transaction, value
 from pglof.install.state import Installation
+from pglof.spec.errors import LofError
 
 _REINSTALL = "Run pglof install as a superuser."
 

@@ -2,7 +2,7 @@
 
 import psycopg
 
-from pglof.errors import LofError
+from pglof.spec.errors import LofError
 
 _CONNECTION_HINT = "Check --dsn, or PGHOST, PGPORT, PGDATABASE, PGUSER and PGPASSWORD."
 

@@ -6,16 +6,18 @@ from pathlib import PurePosixPath
 import sqlalchemy
 from psycopg import sql
 
-from pglof.errors import LofError
-from pglof.install import host, language, runtime, state, upgrade
-from pglof.install.migrate import migrate, newest_revision
-from pglof.install.privileges import default_grants_suspended
+from pglof.install import state
+from pglof.install.objects.privileges import default_grants_suspended
+from pglof.install.objects.public import public_objects
+from pglof.install.objects.scripts import scripts
 from pglof.install.progress import Progress, silent
-from pglof.install.public import public_objects
-from pglof.install.runtime import Runtime
-from pglof.install.scripts import scripts
+from pglof.install.runtime import host, language, shipping
+from pglof.install.runtime.shipping import Runtime
 from pglof.install.session import Connection, lock, patiently, transaction, value
 from pglof.install.state import Installation
+from pglof.install.upgrade import replacing
+from pglof.install.upgrade.migrate import migrate, newest_revision
+from pglof.spec.errors import LofError
 
 DEFAULT_SCHEMA = "public"
 _LONGEST_NAME = 63
@@ -59,7 +61,7 @@ def install(
             )
         shipped = None if obstacle else _ship(connection, runtime_dir, earlier_runtime, progress)
         installation = Installation(
-            state.VERSION, schema, shipped, limit, runtime.current_build(), newest_revision()
+            state.VERSION, schema, shipped, limit, shipping.current_build(), newest_revision()
         )
         if earlier:
             _upgrade(connection, wrapped, earlier, installation, progress)
@@ -109,10 +111,10 @@ def _upgrade(
         if earlier.schema != schema:
             _move_public_objects(connection, earlier.schema, schema)
         tables_change = earlier.revision != installation.revision
-        with upgrade.replacing(connection, schema, wanted, tables_change):
+        with replacing.replacing(connection, schema, wanted, tables_change):
             _apply(connection, wrapped, installation, earlier)
 
-    wanted = upgrade.rehearse(connection, schema, install_afresh)
+    wanted = replacing.rehearse(connection, schema, install_afresh)
     progress("Installing the SQL functions")
     patiently(connection, replace_objects, progress)
 
@@ -164,8 +166,8 @@ def _ship(
         # A database restored on another host names a directory that means nothing there.
         kept = str(PurePosixPath(earlier.paths[0]).parent)
         directory = kept if host.has_directory(connection, kept) else None
-    planned = runtime.plan(server, directory)
-    runtime.ship(connection, server, planned, progress)
+    planned = shipping.plan(server, directory)
+    shipping.ship(connection, server, planned, progress)
     return planned
 
 
@@ -180,12 +182,12 @@ def _equip_standby(
         )
     if installed.runtime is None:
         return Outcome(installed, "This standby needs nothing: pglof computes in clients.")
-    if installed.build != runtime.current_build():
+    if installed.build != shipping.current_build():
         raise LofError(
             "the primary has another build of pglof than this client",
             hint="Run pglof install on the primary first, from this client.",
         )
-    runtime.ship(connection, host.describe(connection), installed.runtime, progress)
+    shipping.ship(connection, host.describe(connection), installed.runtime, progress)
     _warm(connection, installed, progress)
     return Outcome(installed, "This server is a standby, so only the runtime was installed.")
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from pglof import __version__
-from pglof.errors import NO_PRIVILEGE, LofError
-from pglof.install.runtime import Runtime
+from pglof.install.runtime.shipping import Runtime
 from pglof.install.session import Connection, value
+from pglof.spec.errors import NO_PRIVILEGE, LofError
 
 VERSION = __version__
 DEFAULT_MAX_MEMORY = 4 << 30

@@ -2,10 +2,10 @@
 
 from psycopg import sql
 
-from pglof.errors import WRONG_STATE, LofError, counted
 from pglof.install import state
-from pglof.install.public import public_objects
+from pglof.install.objects.public import public_objects
 from pglof.install.session import Connection, lock, transaction
+from pglof.spec.errors import WRONG_STATE, LofError, counted
 
 _SCHEMA_MEMBERS = """
 SELECT classid, objid FROM pg_depend

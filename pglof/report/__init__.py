@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from pglof.client import Client
-from pglof.database.baselines import open_baseline
-from pglof.errors import LofError
-from pglof.options import Options
+from pglof.database.calls.baselines import open_baseline
 from pglof.report.contents import gather
 from pglof.report.page import render
+from pglof.spec.errors import LofError
+from pglof.spec.options import Options
 
 __all__ = ["write_report"]
 

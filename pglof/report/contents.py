@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from pglof.database.analysis import axis_names
-from pglof.database.baselines import Baseline
-from pglof.database.connection import literal
-from pglof.database.survey import Picked, survey
-from pglof.engine.kernels import Floats
-from pglof.options import Options
+from pglof.database.calls.analysis import axis_names
+from pglof.database.calls.baselines import Baseline
+from pglof.database.calls.survey import Picked, survey
+from pglof.database.wire.connection import literal
+from pglof.engine.runtime.kernels import Floats
 from pglof.report.details import explain
 from pglof.report.histogram import histogram
 from pglof.report.projection import Projection
+from pglof.spec.options import Options
 
 HIGHEST = 10_000
 SAMPLE = 30_000

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from pglof.database.analysis import axis_names
-from pglof.database.baselines import Baseline
-from pglof.database.survey import Picked
-from pglof.engine import checks, explanation
-from pglof.engine.kernels import Floats, Index, Ints
-from pglof.engine.metric import SCORABLE, embed
-from pglof.engine.reference import Reference, RowScores, for_rows, place
-from pglof.options import PROBLEMS
+from pglof.database.calls.analysis import axis_names
+from pglof.database.calls.baselines import Baseline
+from pglof.database.calls.survey import Picked
+from pglof.engine.analysis import checks, explanation
+from pglof.engine.metrics import SCORABLE, embed
+from pglof.engine.runtime.kernels import Floats, Index, Ints
+from pglof.engine.scoring.baseline import Reference, RowScores, for_rows, place
+from pglof.spec.options import PROBLEMS
 
 NEIGHBORS = 50
 CONTRIBUTIONS = 6

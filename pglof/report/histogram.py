@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from pglof.database.survey import Survey
-from pglof.engine.kernels import Floats
+from pglof.database.calls.survey import Survey
+from pglof.engine.runtime.kernels import Floats
 
 BARS = 60
 # One wild score must not squeeze all the others into a bar. The end bars hold what lies beyond.

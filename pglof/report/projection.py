@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from scipy.linalg import eigh
 
-from pglof.engine.kernels import Floats
-from pglof.engine.metric import SCORABLE, embed
-from pglof.options import Settings
+from pglof.engine.metrics import SCORABLE, embed
+from pglof.engine.runtime.kernels import Floats
+from pglof.spec.options import Settings
 
 # With more dimensions than this, a row's own coordinates are neither drawn nor listed.
 FEW = 3

@@ -1,5 +1,5 @@
 """A private PostgreSQL with PL/Python, for the demo and the tests."""
 
-from pglof.server.cluster import Server
+from pglof.server.postgres import Server
 
 __all__ = ["Server"]

@@ -6,9 +6,9 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from pglof.errors import LofError
 from pglof.install.progress import Progress
 from pglof.server.locks import locked
+from pglof.spec.errors import LofError
 
 DEFAULT_VERSION = 18
 CLIENT_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -2,20 +2,21 @@
 
 import pytest
 
-from pglof import LofError, demo
-from pglof.cli.demo import tour
+from pglof import LofError
+from pglof.cli import demo_table
+from pglof.cli.commands.demo import tour
 
 # The demo runs only in the private server, which has PL/Python.
 pytestmark = pytest.mark.parametrize("client", ["in_server"], indirect=True)
 
 
 def test_the_tour_can_be_taken_twice(client, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(demo, "SMALLEST_POPULATION", 15000)
+    monkeypatch.setattr(demo_table, "SMALLEST_POPULATION", 15000)
     for report in (tmp_path / "first.html", tmp_path / "second.html"):
         tour(client, report)
         shown = capsys.readouterr().out
         assert "CC BY 4.0" in shown
-        assert all(mistake.name in shown for mistake in demo.MISTAKES.values())
+        assert all(mistake.name in shown for mistake in demo_table.MISTAKES.values())
         assert "<html" in report.read_text()
         stray = client.sql("SELECT is_outlier FROM sites_lof WHERE id = 0").fetchall()
         assert stray == [(True,)]

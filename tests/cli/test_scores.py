@@ -2,7 +2,7 @@
 
 import pytest
 
-from pglof.client import session
+from pglof.hosts.psycopg import client as session
 from tests import oracle
 
 

@@ -3,7 +3,7 @@
 import signal
 import sys
 
-from pglof import cluster
+from pglof.hosts import cluster
 from tests.support.tables import assert_stored_right
 
 STAGES = ["neighbors", "k_distance", "lrd", "lof"]

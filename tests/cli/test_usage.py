@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from pglof.cli import main
-from pglof.options import Options
+from pglof.spec.options import Options
 
 
 def test_no_help_page_imports_anything_heavy():

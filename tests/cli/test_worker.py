@@ -4,8 +4,8 @@ import signal
 
 import psycopg
 
-from pglof.cli import worker
-from pglof.cli.worker import Worker
+from pglof.cli.commands import worker
+from pglof.cli.commands.worker import Worker
 from pglof.client import Client
 
 

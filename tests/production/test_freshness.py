@@ -7,7 +7,7 @@ import psycopg
 import pytest
 
 from pglof.client import Client
-from pglof.errors import LofError
+from pglof.spec.errors import LofError
 from tests import oracle
 from tests.conftest import SETTINGS, administer
 from tests.support.smoke import value

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from pglof.cli.report import report
+from pglof.cli.commands.report import report
 from pglof.client import Client
-from pglof.database import baselines
-from pglof.errors import LofError
+from pglof.database.calls import baselines
 from pglof.report import contents as gathering
 from pglof.report import page
+from pglof.spec.errors import LofError
 
 
 @pytest.fixture(params=["table", "tracked"])

@@ -11,8 +11,8 @@ import psycopg
 import pytest
 from psycopg.conninfo import make_conninfo
 
-from pglof.errors import LofError
 from pglof.server import Server
+from pglof.spec.errors import LofError
 from tests.support.smoke import OUTLIER, top_outlier, value
 
 

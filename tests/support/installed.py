@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from pglof.install.scripts import scripts
+from pglof.install.objects.scripts import scripts
 from pglof.install.state import read_installation
 
 

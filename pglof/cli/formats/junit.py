@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 from pglof.cli.text import inert
 from pglof.client import Table
-from pglof.errors import counted
+from pglof.spec.errors import counted
 
 _LISTED = 1000
 

@@ -1,0 +1,64 @@
+"""The command check: a data-quality gate, with its verdict as the exit status."""
+
+from collections import Counter
+from typing import Any
+
+import click
+
+from pglof.cli.connection import connect, dsn_option
+from pglof.cli.options import list_option, score_options
+from pglof.cli.output import Output, output_options
+from pglof.cli.text import inert
+from pglof.spec.errors import counted
+from pglof.spec.options import PROBLEMS
+
+EXIT_FAILED = 1
+
+
+@click.command()
+@click.argument("source")
+@dsn_option
+@click.option("--baseline", metavar="SOURCE", help="A trusted relation to score the rows against.")
+@list_option(
+    "--ignore",
+    item=click.Choice(PROBLEMS, case_sensitive=False),
+    metavar="A,B",
+    help=f"Problems to leave out: {', '.join(PROBLEMS)}.",
+)
+@click.option(
+    "--max-failures",
+    type=click.IntRange(0),
+    default=0,
+    metavar="N",
+    help="Pass with up to this many failing rows (0).",
+)
+@score_options
+@output_options("geojson", "junit")
+def check(dsn: str, output: Output, max_failures: int, **arguments: Any) -> None:
+    """List the rows whose coordinates look wrong.
+
+    Exits with 0 on a pass, 1 on failing rows and 2 on any other error. Here --threshold defaults
+    to 10 (0.99 for loop).
+
+    \b
+      pglof check staging --baseline sites_lof -o check.xml
+    """
+    from pglof.cli.formats.junit import junit
+    from pglof.client import Table
+
+    with connect(dsn) as client, output.call(client, "check", **arguments) as tables:
+        failing = Table.joined(tables)
+    source, passed = arguments["source"], len(failing) <= max_failures
+    if output.format == "junit":
+        problems = [problem for problem in PROBLEMS if problem not in (arguments["ignore"] or ())]
+        output.write([junit(failing, source, problems, passed)])
+    else:
+        output.show([failing], empty=None)
+
+    verdict = f"{'PASS' if passed else 'FAIL'}:  {inert(source)} has "
+    verdict += counted(len(failing), "failing row")
+    if counts := Counter(failing.columns["problem"]).most_common():
+        verdict += f" ({', '.join(f'{count:,} {problem}' for problem, count in counts)})"
+    click.echo(verdict + (f", with {max_failures:,} allowed" if max_failures else ""), err=True)
+    if not passed:
+        output.status = EXIT_FAILED

@@ -1,5 +1,0 @@
-"""Make pglof's calls from outside the database, whether or not it has PL/Python."""
-
-from pglof.client.session import Client, Message, Table
-
-__all__ = ["Client", "Message", "Table"]

@@ -1,0 +1,1 @@
+"""Compute a tracked view's stages from nothing, in memory or region by region."""

@@ -1,0 +1,141 @@
+"""The scratch table in which a large build sorts the source's rows into regions."""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from pglof.database.source.source import Source
+from pglof.database.stored.store import Store
+from pglof.database.wire.connection import as_bytes, as_json, from_bytes
+from pglof.database.wire.fields import NULLS, Values, batch_bytes, unnested
+from pglof.engine.metrics import LARGEST
+from pglof.engine.runtime.indexing import grouped
+from pglof.engine.runtime.kernels import Floats, Index
+from pglof.engine.tiles.packing import DamagedError
+
+_BLOCKS_PER_PIECE = 1 << 14
+
+
+class Chunk(NamedTuple):
+    points: Floats
+    groups: Index
+    columns: list[Values]
+
+    def taken(self, rows: Values) -> Chunk:
+        return Chunk(self.points[rows], self.groups[rows], [c[rows] for c in self.columns])
+
+
+def table(store: Store) -> str:
+    return f"{store.tracked.schema}.scratch_{store.generation}"
+
+
+def create_scratch(store: Store, name: str, columns: str) -> None:
+    """Being unlogged marks a table as scratch: a rebuild drops all such when it starts and ends."""
+    db = store.db
+    db.rows(f"CREATE UNLOGGED TABLE {name} ({columns}); SELECT pglof.make_private('{name}')::text")
+    if db.rows("SELECT pglof.secured_tables($1::bigint::oid)", store.source.relation.oid):
+        db.rows(f"ALTER TABLE {name} ENABLE ROW LEVEL SECURITY")
+
+
+def create(store: Store) -> None:
+    name = table(store)
+    create_scratch(store, name, "region integer, count integer, places bytea, rest bytea")
+    store.db.rows(
+        f"ALTER TABLE {name} ALTER places SET STORAGE EXTERNAL, ALTER rest SET STORAGE EXTERNAL;"
+        f"CREATE INDEX ON {name} (region);"
+        f"SELECT setval('{store.tracked.schema}.pages', 1, false)"
+    )
+
+
+def pieces(source: Source, workers: int) -> list[str]:
+    """FROM clauses that between them give each row once: ranges of blocks, for a table."""
+    whole = f"{source.relation.sql} AS s"
+    if workers == 1 or source.relation.kind not in "rpm" or source.key.is_made_up:
+        return [whole]
+    found = source.db.rows(
+        "SELECT max(pg_relation_size(c.oid)) / current_setting('block_size')::integer AS blocks, "
+        "bool_or(c.relkind = 'f') AS is_foreign FROM pglof.family($1::bigint::oid) AS member "
+        "JOIN pg_class AS c ON c.oid = member",
+        source.relation.oid,
+    )[0]
+    step = min(_BLOCKS_PER_PIECE, 1 + found["blocks"] // workers)
+    cuts = [] if found["is_foreign"] else list(range(step, found["blocks"], step))
+    lower = ["true", *(f"s.ctid >= '({cut},0)'" for cut in cuts)]
+    upper = [*(f"s.ctid < '({cut},0)'" for cut in cuts), "true"]
+    return [f"{whole} WHERE {low} AND {high}" for low, high in zip(lower, upper, strict=True)]
+
+
+def write(store: Store, chunk: Chunk, regions: Index, total: int) -> None:
+    order, bounds = grouped(regions, total)
+    filled = np.flatnonzero(np.diff(bounds))
+    parts = [chunk.taken(order[bounds[region] : bounds[region + 1]]) for region in filled]
+    if parts:
+        source, parameters = unnested(
+            {
+                "region": filled,
+                "count": np.diff(bounds)[filled],
+                "places": [_saved([part.points, part.groups]) for part in parts],
+                "rest": [_saved(part.columns) for part in parts],
+            }
+        )
+        store.db.rows(f"INSERT INTO {table(store)} SELECT * FROM {source} AS u", *parameters)
+
+
+def read(store: Store, region: int, batch: int, with_columns: bool) -> Iterator[Chunk]:
+    """A region's rows, in chunks of about `batch`, or fewer where their texts are long."""
+    stored = store.db.rows(
+        f"SELECT ctid::text, count, octet_length(rest) AS bytes FROM {table(store)} "
+        "WHERE region = $1::bigint",
+        region,
+    )
+    shares = [row["count"] / max(batch, 1) for row in stored]
+    if with_columns:
+        most_bytes = 4 * batch_bytes()
+        shares = np.maximum(shares, [row["bytes"] / most_bytes for row in stored]).tolist()
+    batches = np.cumsum([0, *shares])[:-1].astype(np.int64)
+    for number in np.unique(batches):
+        rows = store.db.rows(
+            f"SELECT places, {'rest' if with_columns else 'NULL::bytea AS rest'} "
+            f"FROM {table(store)} WHERE ctid = ANY ($1::text[]::tid[])",
+            [stored[at]["ctid"] for at in np.flatnonzero(batches == number).tolist()],
+        )
+        arrays = [_loaded(row["places"]) + _loaded(row["rest"] or b"") for row in rows]
+        points, groups, *columns = (np.concatenate(column) for column in zip(*arrays, strict=True))
+        points = np.ascontiguousarray(points, float).reshape(len(groups), store.width)
+        if not np.abs(points).max() <= LARGEST:
+            raise DamagedError
+        yield Chunk(points, groups.astype(np.int32).reshape(len(points)), columns)
+
+
+def _saved(arrays: list[Values]) -> bytes:
+    """Never as a pickle: the table's owner could swap in one that runs code in the server.
+
+    What stands for NULL differs between processes, so each array is followed by its NULLs' places.
+    """
+    file = io.BytesIO()
+    for array in arrays:
+        nulls = np.empty(0, np.int64)
+        if array.dtype == object:
+            array = np.frombuffer(as_bytes(as_json(array.tolist())), np.uint8)
+        elif array.dtype.str[1:] in NULLS:
+            nulls = np.flatnonzero(array == NULLS[array.dtype.str[1:]])
+        np.save(file, array, allow_pickle=False)
+        np.save(file, nulls, allow_pickle=False)
+    return file.getvalue()
+
+
+def _loaded(data: bytes) -> list[Values]:
+    file, arrays = io.BytesIO(data), []
+    while file.tell() < len(data):
+        array, nulls = (np.load(file, allow_pickle=False) for _ in range(2))
+        if array.itemsize == 1:
+            array = np.array(json.loads(from_bytes(array.tobytes())), object)
+        elif len(nulls):
+            array.flat[nulls] = NULLS[array.dtype.str[1:]]
+        arrays.append(array)
+    return arrays

@@ -1,0 +1,1 @@
+"""Find a relation's key, coordinates and groups, and read its rows."""

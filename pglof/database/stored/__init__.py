@@ -1,0 +1,1 @@
+"""The catalog of tracked views, and the tables that hold their stages."""

@@ -1,0 +1,1 @@
+"""Keep a tracked view current: its views, its triggers and its refreshes."""

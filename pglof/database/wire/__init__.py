@@ -1,0 +1,1 @@
+"""Move statements, columns and results between SQL and Python."""

@@ -1,0 +1,210 @@
+"""Move whole columns between SQL and NumPy. Row by row, crossing would cost more than scoring."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from operator import length_hint
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglof.database.source.relations import FLOATS, INTEGERS, TEXTS, Column
+from pglof.database.wire.connection import Connection, as_bytes
+from pglof.engine.runtime.resources import resources
+
+Values = NDArray[Any]
+
+# The types whose own cast gives their text.
+CAST_TO_TEXT = (*TEXTS, *INTEGERS, "numeric", "uuid")
+
+# Aggregates of packed values hold no NULL, so each kind has a value that stands for it. Any fixed
+# value could be someone's key, so each process draws its own at random.
+NULL_INT = -(1 << 62) - 1 - secrets.randbits(62)
+NULL_FLOAT = -math.ldexp((1 << 52) + secrets.randbits(51), 971)
+NULLS: dict[str, float] = {"i8": NULL_INT, "f8": NULL_FLOAT}
+_TOKEN = "".join(
+    secrets.choice("\x01\x02\x03\x04\x05\x06\x0e\x0f\x10\x11\x12\x13\x14\x15\x16\x17")
+    for _ in range(10)
+)
+_SEPARATOR, _NULL_TEXT = "\x1f" + _TOKEN, "\x1e" + _TOKEN
+# What a text takes in an array, beside its letters.
+_EMPTY_TEXT = 64
+
+
+class Field(NamedTuple):
+    """An expression, and how it crosses: as int64, float64 or str. NULL text becomes None."""
+
+    sql: str
+    dtype: str
+    width: int = 1  # More for an array, which must have just so many elements and no NULL.
+
+    @property
+    def without_nulls(self) -> str:
+        if self.dtype == "O":
+            return f"coalesce({self.sql}, '{_NULL_TEXT}')"
+        if self.width > 1:
+            return self.sql
+        return f"coalesce({self.sql}, '{NULLS[self.dtype]!r}')"
+
+
+def as_text(column: Column) -> str:
+    """By the type's output function, unless it is built in: a cast could be anyone's code."""
+    if column.scalar in CAST_TO_TEXT:
+        return f"{column.sql}::text"
+    return f"CASE num_nulls({column.sql}) WHEN 0 THEN concat({column.sql}) END"
+
+
+def verbatim(column: Column) -> Field:
+    """A field from which `column`'s value can be made again exactly."""
+    if column.scalar in INTEGERS:
+        return Field(f"{column.sql}::int8", "i8")
+    if column.scalar in FLOATS:
+        return Field(f"{column.sql}::float8", "f8")
+    return Field(as_text(column), "O")
+
+
+def selected(fields: Sequence[Field]) -> str:
+    """A select list that calls the fields f0, f1..."""
+    return ", ".join(f"{field.without_nulls} AS f{at}" for at, field in enumerate(fields))
+
+
+def declared(fields: Sequence[Field]) -> str:
+    """The columns of `selected`, with their types."""
+    types = {"i8": "int8", "f8": "float8", "O": "text"}
+    return ", ".join(
+        f"f{at} {types[field.dtype]}{'[]' if field.width > 1 else ''}"
+        for at, field in enumerate(fields)
+    )
+
+
+def _lengths(fields: Sequence[Field]) -> list[str]:
+    return [f"octet_length(f{at})" for at, field in enumerate(fields) if field.dtype == "O"]
+
+
+def letters(fields: Sequence[Field]) -> str:
+    """The bytes of text in a row of `selected`."""
+    return f"({' + '.join(_lengths(fields)) or 0})"
+
+
+def aggregated(db: Connection, fields: Sequence[Field], longest: int | None = None) -> str:
+    """A select list that packs the rows of `selected`, with their `count`.
+
+    A text of more than `longest` bytes is left out, and the column `longest` then shows that.
+    """
+    items = ["count(*) AS count"]
+    for at, field in enumerate(fields):
+        if field.dtype != "O":
+            items.append(f"{db.packed(f'array_agg(f{at})')} AS f{at}")
+            continue
+        text = f"f{at}"
+        if longest is not None:
+            text = f"CASE WHEN octet_length({text}) <= {longest} THEN {text} END"
+        joined = f"string_agg({text}, '{_SEPARATOR}')"
+        items.append(f"{db.packed_text(joined)} AS f{at}")
+    if longest is not None:
+        lengths = ", ".join(_lengths(fields))
+        items.append(f"max(greatest({lengths})) AS longest" if lengths else "0 AS longest")
+    return ", ".join(items)
+
+
+def received(
+    db: Connection, fields: Sequence[Field], row: dict[str, Any]
+) -> tuple[dict[Field, Values], int]:
+    """The columns in a row of `aggregated`, and the bytes that their texts take in Python.
+
+    They are taken out of the row, to free its memory.
+    """
+    columns, text_bytes = {}, 0
+    for at, field in enumerate(fields):
+        resources().check()
+        value = row.pop(f"f{at}")
+        if value is None:
+            columns[field] = np.empty(0, field.dtype)
+        elif field.dtype == "O":
+            value = db.unpacked_text(value)
+            columns[field] = texts = _split(value)
+            if value.isascii():
+                text_bytes += len(value) + (_EMPTY_TEXT - len(_SEPARATOR)) * len(texts)
+            else:
+                text_bytes += sum(map(sys.getsizeof, texts.tolist())) + 16 * len(texts)
+        else:
+            columns[field] = db.unpacked(value, field.dtype)
+    return columns, text_bytes
+
+
+def batches(columns: Sequence[Values], most_bytes: int) -> Iterator[slice]:
+    """Cut rows into stretches of about that size as they cross, by each text's own length."""
+    count, fixed = len(columns[0]), 12 * len(columns)
+    texts = [column for column in columns if column.dtype == object]
+    step = max(1, most_bytes // fixed)
+    for lo in range(0, count, step):
+        hi = min(lo + step, count)
+        if not texts:
+            yield slice(lo, hi)
+            continue
+        # A letter is up to four bytes, and usually one. A NULL has no length.
+        lengths = sum(np.fromiter(map(length_hint, c[lo:hi].tolist()), np.int64) for c in texts)
+        totals = np.cumsum(fixed + 2 * np.asarray(lengths))
+        cuts = (lo + 1 + np.flatnonzero(np.diff(totals // most_bytes))).tolist()
+        yield from map(slice, [lo, *cuts], [*cuts, hi])
+
+
+def batch_bytes() -> int:
+    """The size of a batch that goes to SQL. It is copied several times on its way."""
+    return min(16 << 20, resources().max_memory // 64)
+
+
+def _split(joined: str) -> Values:
+    pieces = joined.split(_SEPARATOR)
+    texts = np.fromiter(pieces, object, len(pieces))
+    if _NULL_TEXT in joined:
+        texts[texts == _NULL_TEXT] = None
+    return texts
+
+
+def unnested(columns: Mapping[str, Values | Sequence[bytes]]) -> tuple[str, list[Any]]:
+    """A subquery with these columns, and its parameters, from $1.
+
+    Texts and blobs go joined, as one bytea. The PL/Python of older minor versions keeps a copy of
+    each text or array that it is given, until the whole call ends.
+    """
+    items: list[str] = []
+    parameters: list[Any] = []
+
+    def sent(value: Any) -> str:
+        parameters.append(value)
+        return f"${len(parameters)}"
+
+    for name, values in columns.items():
+        if not isinstance(values, np.ndarray):
+            sizes = np.array([len(blob) for blob in values], np.int64)
+            start, size = (
+                f"unnest(pglof.unpack({sent(numbers)}))::integer"
+                for numbers in (1 + sizes.cumsum() - sizes, sizes)
+            )
+            item = f"substr({sent(b''.join(values))}::bytea, {start}, {size})"
+        elif values.dtype == object:
+            texts = [_NULL_TEXT if text is None else text for text in values.tolist()]
+            # One empty text would read as no texts, so each follows a separator.
+            joined = sent(as_bytes(_SEPARATOR.join(["", *texts])))
+            split = f"string_to_array(pglof.as_text({joined}), '{_SEPARATOR}', '{_NULL_TEXT}')"
+            item = f"unnest(({split})[2:])"
+        elif items and len(values) > 4096 and values.dtype.kind == "i" and not np.ptp(values):
+            # The first column gives the rows, so a later one that never varies is sent just once.
+            item = f"{sent(int(values[0]))}::bigint"
+        else:
+            numbers = values.astype("f8" if values.dtype.kind == "f" else "i8", copy=False)
+            item = f"unnest(pglof.unpack({sent(numbers)}))"
+        items.append(f"{item} AS {name}")
+    return f"(SELECT {', '.join(items)})", parameters
+
+
+def restored(name: str, column: Column) -> str:
+    """`column`'s value, from the `verbatim` field that `unnested` calls `name`."""
+    null = NULLS.get(verbatim(column).dtype)
+    value = name if null is None else f"nullif({name}, '{null!r}')"
+    return f"{value}::{column.type}"

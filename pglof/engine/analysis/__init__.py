@@ -1,0 +1,1 @@
+"""What is built on scores: checks, explanations and tuning."""

@@ -1,0 +1,139 @@
+"""Say why a row has its score."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pglof.engine.metrics import MISSING, SCORABLE, embed
+from pglof.engine.runtime.indexing import stacked
+from pglof.engine.runtime.kernels import Floats, Index, Ints
+from pglof.engine.runtime.resources import in_portions, resources
+from pglof.engine.scoring.baseline import (
+    Placed,
+    Reference,
+    Surroundings,
+    place_in_portions,
+    placing_bytes,
+)
+from pglof.engine.stages import neighbor_counts, neighborhoods
+from pglof.spec.options import Settings
+
+_EXPLAINING = "explaining the rows"
+
+
+class Explanation(NamedTuple):
+    """The arrays have an entry for each neighbouring location, nearest first."""
+
+    lof: float
+    summary: str
+    locations: Ints
+    distances: Floats
+    copies: Ints
+    scores: Floats
+    shares: Floats | None  # Each column's share of the squared distances, under Euclidean.
+
+
+def explain(reference: Reference, coordinates: Floats, groups: Index) -> list[Explanation]:
+    """Explain rows that the reference holds."""
+    budget = resources()
+    budget.plan(len(coordinates) * (24 * coordinates.shape[1] + 1000), _EXPLAINING)
+    points, cause = embed(coordinates, reference.fitted.settings.spherical)
+    usable = np.flatnonzero(cause == SCORABLE)
+    results = [
+        _unscored("a coordinate is missing" if why == MISSING else "a coordinate is out of range")
+        for why in cause
+    ]
+
+    def outcome(rows: Ints, placed: Placed) -> list[tuple[int, Explanation]]:
+        return list(zip(rows.tolist(), _explain(reference, placed, groups[rows]), strict=True))
+
+    for portion in place_in_portions(reference, points, groups, usable, False, outcome):
+        budget.plan(32 * sum(len(found.locations) for _, found in portion), _EXPLAINING)
+        for row, found in portion:
+            results[row] = found
+    return results
+
+
+def _explain(reference: Reference, placed: Placed, groups: Index) -> list[Explanation]:
+    settings, budget = reference.fitted.settings, resources()
+    counts = neighbor_counts(placed.near, placed.scores.k_distance)
+    found, lists, dimensions = placed.found, placed.found.lists, placed.points.shape[1]
+    # Finding one row's shares copies the points of its neighbours three times.
+    budget.plan(80 * int(counts.sum()) + 24 * dimensions * int(counts.max(initial=0)), _EXPLAINING)
+
+    # The lists of all the neighbours, to say how far away *their* neighbours are.
+    members = [lists.neighbor[lo : lo + n] for lo, n in zip(lists.start, counts, strict=True)]
+    others = np.concatenate([np.empty(0, np.int32), *members])
+    their_groups, size = np.repeat(groups, counts), np.repeat(placed.near.size, counts)
+    k_distance = found.k_distance[others, np.repeat(placed.scores.k_index, counts)]
+    each = placing_bytes(dimensions, settings)
+
+    def mean_distances(some: slice) -> tuple[Floats]:
+        budget.plan(each * len(others[some]), _EXPLAINING)
+        theirs = reference.around(found.points[others[some]], their_groups[some], size[some])
+        return (_mean_distances(theirs, size[some], k_distance[some], settings),)
+
+    usual = stacked(in_portions(mean_distances, len(others), each))[0]
+    spacings, axes = np.split(usual, counts.cumsum()), reference.fitted.space.axes
+    return [
+        _unscored(f"its group has too few locations for k = {settings.ks[-1]}")
+        if np.isnan(placed.scores.lof[p])
+        else _explained(placed, p, members[p], spacings[p], axes[group], settings)
+        for p, group in enumerate(groups)
+    ]
+
+
+def _unscored(why: str) -> Explanation:
+    no_ints, no_floats = np.empty(0, np.int64), np.empty(0)
+    summary = f"This row has no score: {why}."
+    return Explanation(np.nan, summary, no_ints, no_floats, no_ints, no_floats, None)
+
+
+def _mean_distances(
+    found: Surroundings, size: Floats, k_distance: Floats, settings: Settings
+) -> Floats:
+    near = neighborhoods(found.lists, size, found.copies, settings)
+    means = np.empty(len(size))
+    for p, count in enumerate(neighbor_counts(near, k_distance)):
+        span = slice(found.lists.start[p], found.lists.start[p] + count)
+        rows = near.copies[found.lists.neighbor[span]]
+        means[p] = rows @ found.lists.distance[span] / (rows.sum() + near.own_copies[p])
+    return means
+
+
+def _explained(
+    placed: Placed, p: int, others: Index, spacing: Floats, axes: Floats, settings: Settings
+) -> Explanation:
+    found, near, lists = placed.found, placed.near, placed.found.lists
+    distances = lists.distance[lists.start[p] : lists.start[p] + len(others)].copy()
+    copies, own = near.copies[others], int(near.own_copies[p])
+    total = int(copies.sum()) + own
+    mine = float(copies @ distances) / total
+    theirs = (float(copies @ spacing) + own * mine) / total
+    lof = float(placed.scores.lof[p])
+
+    shares = None
+    if not settings.spherical:
+        gaps = found.points[others] - placed.points[p]
+        squares = copies @ (gaps @ axes.T if axes.size else gaps) ** 2
+        shares = squares / (squares.sum() or 1)
+    if own:
+        others = np.append(lists.own[p], others)
+        distances, copies = np.append(0.0, distances), np.append(own, copies)
+    whose = f"{total:,} nearest neighbours are" if total > 1 else "nearest neighbour is"
+    summary = (
+        f"This row scores {lof:,.2f}: its {whose} {_spoken(mine, settings)} away on average"
+        + (f" ({own:,} at its own location)" if own else "")
+        + f"; theirs are {_spoken(theirs, settings)}."
+    )
+    names, scores = found.names[others], found.lof[others]
+    return Explanation(lof, summary, names, distances, copies, scores, shares)
+
+
+def _spoken(distance: float, settings: Settings) -> str:
+    unit = ""
+    if settings.spherical:
+        distance, unit = (distance / 1000, " km") if distance >= 1000 else (distance, " m")
+    return (f"{distance:,.0f}" if 100 <= distance < 1e12 else f"{distance:.3g}") + unit

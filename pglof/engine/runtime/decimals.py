@@ -1,0 +1,95 @@
+"""Read a 32-bit float as the decimal that it prints as, so that 0.1 is 0.1 in any column type.
+
+PostgreSQL prints the shortest decimal that lies strictly between the midpoints to the two adjacent
+floats. Of several, it takes the nearest, and of two as near, the even one.
+"""
+
+from __future__ import annotations
+
+import math
+from fractions import Fraction
+
+import numpy as np
+
+from pglof.engine.runtime.kernels import Floats, kernel, step
+from pglof.engine.runtime.resources import in_parallel
+
+_MOST_PLACES = 46
+_FRACTION_BITS = 23
+
+
+def _pieces(number: Fraction) -> list[float]:
+    """Three floats that add up to `number`, to about 100 bits.
+
+    The first two are so short that their product with any number of 29 bits is exact.
+    """
+    pieces = []
+    for bits in (24, 24, 53):
+        fraction, exponent = math.frexp(number)
+        pieces.append(math.ldexp(round(fraction * 2**bits), exponent - bits))
+        number -= Fraction(pieces[-1])
+    return pieces
+
+
+_TENS = np.array([_pieces(Fraction(10) ** n) for n in range(-_MOST_PLACES, _MOST_PLACES + 1)])
+# For each exponent of a float32: the gap between floats, and the most decimal places at which
+# decimals are no closer together than that.
+_GAPS = np.array([2.0 ** (max(exponent, 1) - 150) for exponent in range(255)])
+_PLACES = np.array([math.floor(-math.log10(gap)) for gap in _GAPS])
+
+
+def as_printed(widened: Floats) -> Floats:
+    """`widened` holds float32 values. Each becomes the shortest decimal that reads back as it.
+
+    An array that is float64 already is changed in place.
+    """
+    values = np.asarray(widened, np.float64, order="C")
+    flat = values.reshape(-1)
+    in_parallel(lambda lo, hi: _shorten(flat, lo, hi), len(flat))
+    return values
+
+
+@kernel
+def _shorten(values: Floats, lo: int, hi: int) -> None:
+    for at in range(lo, hi):
+        size = np.float32(abs(values[at]))
+        is_small_integer = size < 2**24 and size == np.floor(size)
+        if size < np.inf and not is_small_integer:
+            values[at] = math.copysign(_shortest(size), values[at])
+
+
+@step
+def _shortest(single: np.float32) -> float:
+    value, bits = float(np.float64(single)), int(np.float32(single).view(np.int32))
+    exponent = bits >> _FRACTION_BITS
+    gap, places = _GAPS[exponent], _PLACES[exponent]
+    # Below a power of two, floats are twice as close together.
+    narrow = bits == exponent << _FRACTION_BITS and exponent > 1
+    low, high = value - gap / (4 if narrow else 2), value + gap / 2
+    # At first at most one decimal fits, so any shorter one is that one with its zeros left off.
+    # One more place is then enough, or two at a power of two.
+    while True:
+        digits = np.floor(_excess(value, places, 0.0))
+        down = _excess(digits, -places, low) > 0
+        up = _excess(digits + 1, -places, high) < 0
+        if down & up:
+            past_half = _excess(value, places, digits + 0.5)
+            up = (past_half > 0) | ((past_half == 0) & (int(digits) & 1 == 1))
+        if down | up:
+            return _rounded(digits + up, -places)
+        places += 1
+
+
+@step
+def _excess(number: float, power: int, other: float) -> float:
+    """number * 10**power - other, with the right sign however nearly the two cancel."""
+    ten = _TENS[power + _MOST_PLACES]
+    return float(number * ten[0] - other + number * ten[1] + number * ten[2])
+
+
+@step
+def _rounded(digits: float, power: int) -> float:
+    """The float64 that is nearest to digits * 10**power."""
+    ten = _TENS[power + _MOST_PLACES]
+    rough = digits * ten[0] + digits * ten[1]
+    return float(rough + _excess(digits, power, rough))

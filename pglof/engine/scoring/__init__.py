@@ -1,0 +1,1 @@
+"""Score rows in memory, and score new points against rows that are scored."""

@@ -1,0 +1,99 @@
+"""Find the rows that share a location."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, kernel
+from pglof.engine.runtime.resources import in_parallel, resources
+from pglof.engine.runtime.simd import prefetch
+
+
+class Locations(NamedTuple):
+    """Locations are numbered in the order of their first rows."""
+
+    of_row: Index
+    first_row: Index
+    copies: Ints
+
+
+def find_locations(points: Floats, groups: Index, usable: Mask | None = None) -> Locations:
+    """Equal points of one group share a location. A row that is not usable gets -1."""
+    count = len(points)
+    found = Locations(
+        np.zeros(count, np.int32), np.empty(count, np.int32), np.ones(count, np.int64)
+    )
+    if usable is not None and not usable.all():
+        found.of_row[~usable] = -1
+    codes = digests(points, groups)
+    table = np.zeros(1 << (count + count // 2).bit_length(), np.int64)
+    total = 0
+    for lo in range(0, count, 1 << 18):
+        resources().check()
+        hi = min(lo + (1 << 18), count)
+        total = _number(points, groups, codes, table, *found, total, lo, hi)
+    return Locations(found.of_row, found.first_row[:total], found.copies[:total])
+
+
+def digests(points: Floats, groups: Index) -> Ints:
+    """A hash of each point with its group."""
+    codes = np.empty(len(points), np.uint64)
+    bits = points.view(np.uint64)
+    in_parallel(lambda lo, hi: _digest(bits, groups, codes, lo, hi), len(points))
+    return codes.view(np.int64)
+
+
+@kernel
+def _digest(
+    bits: NDArray[np.uint64], groups: Index, codes: NDArray[np.uint64], lo: int, hi: int
+) -> None:
+    half = np.uint64(32)
+    for row in range(lo, hi):
+        code = np.uint64(groups[row]) * np.uint64(0xD6E8FEB86659FD93)
+        for axis in range(bits.shape[1]):
+            code ^= bits[row, axis]
+            code = (code ^ (code >> half)) * np.uint64(0x9E3779B97F4A7C15)
+        code = (code ^ (code >> half)) * np.uint64(0xD6E8FEB86659FD93)
+        codes[row] = code ^ (code >> half)
+
+
+@kernel
+def _number(
+    points: Floats,
+    groups: Index,
+    codes: Ints,
+    table: Ints,
+    of_row: Index,
+    first_row: Index,
+    copies: Ints,
+    total: int,
+    lo: int,
+    hi: int,
+) -> int:
+    """Open addressing. A slot holds half of the hash, so that a miss seldom reads a point."""
+    last = len(table) - 1
+    for row in range(lo, hi):
+        prefetch(table, codes[min(row + 24, hi - 1)] & last)
+        if of_row[row] < 0:
+            continue
+        slot, tag = codes[row] & last, codes[row] >> 32
+        while table[slot] != 0:
+            if table[slot] >> 32 == tag:
+                location = (table[slot] & 0xFFFFFFFF) - 1
+                other = first_row[location]
+                same = groups[other] == groups[row]
+                for axis in range(points.shape[1]):
+                    same &= points[other, axis] == points[row, axis]
+                if same:
+                    of_row[row] = location
+                    copies[location] += 1
+                    break
+            slot = (slot + 1) & last
+        else:
+            table[slot] = (tag << 32) | (total + 1)
+            of_row[row], first_row[total] = total, row
+            total += 1
+    return total

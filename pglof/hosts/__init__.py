@@ -1,0 +1,1 @@
+"""Where the calls run: in PL/Python, in a client over psycopg, or on a Dask cluster."""

@@ -1,0 +1,1 @@
+"""pglof in a client: calls from outside the database, and a Connection over psycopg."""

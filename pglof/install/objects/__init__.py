@@ -1,0 +1,1 @@
+"""The functions, views and types that an install makes, and their grants."""

@@ -1,0 +1,1 @@
+"""Bring the tables and objects of an earlier install up to date."""

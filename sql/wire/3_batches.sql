@@ -1,0 +1,73 @@
+-- How results, errors and notices come back from Python.
+
+DO $$
+BEGIN
+    IF pg_catalog.to_regtype('pglof.batch') IS NULL THEN
+        -- Some rows of a long result, column by column; or a short result; or an error.
+        CREATE TYPE pglof.batch AS (
+            int1 pglof.packed_int8, int2 pglof.packed_int8,
+            int3 pglof.packed_int8, int4 pglof.packed_int8,
+            float1 pglof.packed_float8, float2 pglof.packed_float8, float3 pglof.packed_float8,
+            text1 text[], text2 text[], result jsonb, error text[],
+            -- What stands for NULL in the columns of integers.
+            null_int bigint
+        );
+    END IF;
+END $$;
+
+-- PL/Python would put a prefix and a traceback on an error, so errors come back as data.
+CREATE OR REPLACE FUNCTION pglof.checked(batch pglof.batch) RETURNS pglof.batch
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    state text;
+    message text;
+    hint text;
+    detail text;
+BEGIN
+    IF getdatabaseencoding() = 'SQL_ASCII' THEN
+        batch.text1 := pglof.narrowed(batch.text1);
+        batch.text2 := pglof.narrowed(batch.text2);
+        batch.result := pglof.narrowed(batch.result);
+        batch.error := pglof.narrowed(batch.error);
+    END IF;
+    state := batch.error[1];
+    message := batch.error[2];
+    hint := batch.error[3];
+    detail := batch.error[4];
+    IF state IS NULL THEN
+        RETURN batch;
+    ELSIF hint IS NULL AND detail IS NULL THEN
+        RAISE USING ERRCODE = state, MESSAGE = message;
+    ELSIF detail IS NULL THEN
+        RAISE USING ERRCODE = state, MESSAGE = message, HINT = hint;
+    ELSIF hint IS NULL THEN
+        RAISE USING ERRCODE = state, MESSAGE = message, DETAIL = detail;
+    END IF;
+    RAISE USING ERRCODE = state, MESSAGE = message, HINT = hint, DETAIL = detail;
+END $$;
+
+CREATE OR REPLACE FUNCTION pglof.tell(is_warning boolean, message text, hint text) RETURNS void
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    IF is_warning AND hint IS NULL THEN
+        RAISE WARNING USING MESSAGE = message;
+    ELSIF is_warning THEN
+        RAISE WARNING USING MESSAGE = message, HINT = hint;
+    ELSIF hint IS NULL THEN
+        RAISE NOTICE USING MESSAGE = message;
+    ELSE
+        RAISE NOTICE USING MESSAGE = message, HINT = hint;
+    END IF;
+END $$;
+
+CREATE OR REPLACE FUNCTION pglof.answer(call text, arguments jsonb) RETURNS jsonb
+LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT (pglof.checked(b)).result FROM pglof.read(call, pglof.as_bytes(arguments)) AS b);
+END $$;
+
+CREATE OR REPLACE FUNCTION pglof.act(call text, arguments jsonb) RETURNS jsonb
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
+BEGIN
+    RETURN (SELECT (pglof.checked(b)).result FROM pglof.write(call, pglof.as_bytes(arguments)) AS b);
+END $$;
