@@ -12,7 +12,7 @@ from bench import data
 from bench.harness import Bench, costs, figure, peak_megabytes, timed
 from bench.large import build
 from pglof.client import Client
-from pglof.database.building.by_regions import STEPS, Task
+from pglof.database.building.region_tasks import STEPS, Task
 from pglof.hosts import cluster
 
 ROWS = 5_000_000

@@ -10,13 +10,16 @@ import click
 import numpy as np
 
 from bench.data import geonames
+from pglof.engine import pipeline
 from pglof.engine.analysis import checks
 from pglof.engine.runtime.kernels import Floats, Index, Ints
-from pglof.engine.scoring import baseline as reference
-from pglof.engine.scoring import diagnosis, model
-from pglof.spec.options import PROBLEMS, Options
+from pglof.engine.scoring import model
+from pglof.engine.scoring.baseline import predict
+from pglof.engine.settings import Settings
+from pglof.spec.options import Options
+from pglof.spec.problems import PROBLEMS
 
-SETTINGS = Options(k=20, metric="haversine").settings(strict=True)
+SETTINGS = Settings.of(Options(k=20, metric="haversine"), for_check=True)
 SEED = 0
 NIGHTLY_SHARE = 0.005
 COUNTRIES = ("US", "MX", "BR", "DE", "FR", "IN", "AU")
@@ -67,7 +70,11 @@ class Tally:
 
 
 def fitted(table: Table, group_count: int = 1) -> model.Model:
-    return model.fit(table.points, table.groups, group_count, SETTINGS)
+    return pipeline.fit(
+        pipeline.Dataset("places", table.points, table.groups, group_count),
+        SETTINGS,
+        must_score=False,
+    )
 
 
 def gate(baseline: model.Model, new: Table) -> checks.Failures:
@@ -75,8 +82,10 @@ def gate(baseline: model.Model, new: Table) -> checks.Failures:
 
     A partition too small to score would fail clean and bad rows alike, so it catches nothing here.
     """
-    scores, known = reference.predict(baseline, new.points, new.groups)
-    return checks.check(baseline, new.points, new.groups, scores, known, {"too_few_points"})
+    scores, known = predict(baseline, new.points, new.groups)
+    return checks.check(
+        checks.Evidence(baseline, new.points, new.groups, scores, known), {"too_few_points"}
+    )
 
 
 def nights(table: Table, count: int) -> Iterator[tuple[Table, Table]]:
@@ -114,7 +123,7 @@ def verdict(hint: str, mistake: str) -> str:
 def own_problems(table: Table) -> Counter[str]:
     """lof_check(table), with no baseline."""
     own = fitted(table, int(table.groups.max()) + 1)
-    found = checks.check(own, table.points, table.groups, diagnosis.row_scores(own), None, set())
+    found = checks.check(checks.Evidence(own, table.points, table.groups, own.row_scores()))
     return Counter(PROBLEMS[at] for at in found.problems)
 
 

@@ -3,22 +3,28 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from pglof.engine import pipeline
 from pglof.engine.analysis import explanation, tuning
+from pglof.engine.metrics import EUCLIDEAN, Metric
+from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.decimals import as_printed
 from pglof.engine.runtime.kernels import Floats, Index, Mask
-from pglof.engine.scoring import baseline, diagnosis
-from pglof.engine.scoring.model import Model, fit
+from pglof.engine.scoring.model import Model
+from pglof.engine.settings import Settings
 from pglof.spec.errors import LofError, LofWarning
 from pglof.spec.options import DEFAULT_K, Options, check_dimensions
+from pglof.spec.wording import Wording, worded_for
 
-_NAME = "the array"
+# The number of each group, by its label.
+_Labels = dict[Any, int]
 
 
 @dataclass(frozen=True)
@@ -47,11 +53,11 @@ class Result(Scores):
 
     _model: Model = field(repr=False)
     _coordinates: Floats = field(repr=False)
-    _labels: dict[Any, int] | None = field(repr=False)
+    _labels: _Labels | None = field(repr=False)
 
     def predict(self, points: ArrayLike, partition: ArrayLike | None = None) -> Scores:
         """Score new points, each as one more row that changes no other."""
-        coordinates = _coordinates(points, "euclidean")
+        coordinates = _coordinates(points, EUCLIDEAN)
         if coordinates.shape[1] != self._coordinates.shape[1]:
             raise LofError(
                 f"each new point has {coordinates.shape[1]} coordinates, "
@@ -63,8 +69,9 @@ class Result(Scores):
         groups, labels = _groups(partition, len(coordinates))
         if labels is not None and self._labels is not None:
             groups = np.array([self._labels.get(label, -1) for label in labels], np.int32)[groups]
-        scores = baseline.predict(self._model, coordinates, groups)[0]
-        diagnosis.report_unscored(scores, "the new points", _Warnings())
+        with _telling() as listener:
+            rows = Dataset("the new points", coordinates, groups)
+            scores = pipeline.predict(self._model, rows, listener)
         return Scores(*scores[:4])
 
     def explain(self, row: int) -> Explanation:
@@ -95,17 +102,11 @@ def lof(
     `partition_by` has a label, or a row of labels, for each point. The other options are those
     of lof_scores: k_max, duplicates, method, threshold, contamination, scale and components.
     """
-    settings = _options(k=k, metric=metric, **options).settings()
-    coordinates = _coordinates(points, settings.metric)
-    groups, labels = _groups(partition_by, len(coordinates))
-    diagnosis.refuse_swapped(coordinates, settings, _NAME)
-    model = fit(coordinates, groups, len(labels or "1"), settings)
-    diagnosis.refuse_unscorable(model, _NAME, labels is not None)
-    scores = diagnosis.row_scores(model)
-    diagnosis.report_unscored(scores, _NAME, _Warnings())
-    if labels is not None:
-        diagnosis.report_small_groups(diagnosis.Groups.of(model.layout), settings, _Warnings())
-    return Result(*scores[:4], model, coordinates, labels)
+    with _telling() as listener:
+        settings = Settings.of(_options(k=k, metric=metric, **options))
+        rows, labels = _dataset(points, partition_by, settings.metric)
+        model = pipeline.fit(rows, settings, listener)
+    return Result(*model.row_scores()[:4], model, rows.coordinates, labels)
 
 
 def tune(
@@ -117,20 +118,30 @@ def tune(
     **options: Any,
 ) -> list[tuning.Tuning]:
     """Choose k and contamination together: an entry for each contamination, one the best."""
-    given = _options(**options)
-    coordinates = _coordinates(points, given.metric)
-    groups, labels = _groups(partition_by, len(coordinates))
     grids = [None if grid is None else np.asarray(grid).tolist() for grid in (ks, contaminations)]
-    return tuning.tune(
-        coordinates, groups, len(labels or "1"), given, grids[0], grids[1], _NAME, _Warnings()
-    )
+    with _telling() as listener:
+        given = _options(**options)
+        metric = tuning.tuning_settings(given, grids[0], grids[1]).metric
+        rows = _dataset(points, partition_by, metric)[0]
+        return tuning.tune(rows, given, grids[0], grids[1], listener)
 
 
-class _Warnings:
+class _Messages(list[str]):
     def warn(self, message: str, hint: str | None = None) -> None:
-        warnings.warn(message, LofWarning, stacklevel=4)
+        self.append(message)
 
     notice = warn
+
+
+@contextmanager
+def _telling() -> Iterator[_Messages]:
+    """Word hints for Python, and turn the engine's messages into warnings at the user's line."""
+    messages = _Messages()
+    with worded_for(Wording.PYTHON):
+        yield messages
+    for message in messages:
+        # The frames are this function, contextlib, pglof's public function, and then its caller.
+        warnings.warn(message, LofWarning, stacklevel=4)
 
 
 def _options(**options: Any) -> Options:
@@ -140,7 +151,16 @@ def _options(**options: Any) -> Options:
     return Options(**options)
 
 
-def _coordinates(points: ArrayLike, metric: str | None) -> Floats:
+def _dataset(
+    points: ArrayLike, partition: ArrayLike | None, metric: Metric
+) -> tuple[Dataset, _Labels | None]:
+    coordinates = _coordinates(points, metric)
+    groups, labels = _groups(partition, len(coordinates))
+    group_count = len(labels) if labels else 1
+    return Dataset("the array", coordinates, groups, group_count, labels is not None), labels
+
+
+def _coordinates(points: ArrayLike, metric: Metric) -> Floats:
     try:
         given = np.asarray(points)
         if given.dtype.kind in "cmM":
@@ -153,17 +173,19 @@ def _coordinates(points: ArrayLike, metric: str | None) -> Floats:
     if np.ma.is_masked(points):
         values[np.ma.getmaskarray(np.asanyarray(points))] = np.nan
     if values.ndim == 1:
-        values = values.reshape(-1, 2 if metric == "haversine" and not len(values) else 1)
+        values = values.reshape(-1, 2 if metric.is_geographic and not len(values) else 1)
     if values.ndim != 2 or not values.shape[1]:
         raise LofError(f"points must have a row for each point, not the shape {values.shape}")
-    if metric == "haversine" and values.shape[1] != 2:
-        raise LofError(f"haversine takes (latitude, longitude), not {values.shape[1]} coordinates")
+    if metric.is_geographic and values.shape[1] != 2:
+        raise LofError(
+            f"{metric.name} takes (latitude, longitude), not {values.shape[1]} coordinates"
+        )
     check_dimensions(values.shape[1])
     return values
 
 
-def _groups(partition: ArrayLike | None, count: int) -> tuple[Index, dict[Any, int] | None]:
-    """Each row's group, and each label's. None and NaN are one group."""
+def _groups(partition: ArrayLike | None, count: int) -> tuple[Index, _Labels | None]:
+    """The group of each row, and of each label. None and NaN are the same label."""
     if partition is None:
         return np.zeros(count, np.int32), None
     given = np.asarray(partition, None if hasattr(partition, "dtype") else object)
@@ -172,7 +194,7 @@ def _groups(partition: ArrayLike | None, count: int) -> tuple[Index, dict[Any, i
     if given.ndim == 1 and given.dtype.kind in "iub":
         distinct, groups = np.unique(given, return_inverse=True)
         return groups.astype(np.int32), {(x,): at for at, x in enumerate(distinct.tolist())}
-    labels: dict[Any, int] = {}
+    labels: _Labels = {}
     columns = [
         [x if x == x else None for x in column] for column in np.atleast_2d(given.T).tolist()
     ]

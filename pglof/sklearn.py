@@ -14,12 +14,15 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from pglof.engine import pipeline
 from pglof.engine.metrics import LARGEST, SCORABLE
 from pglof.engine.runtime.decimals import as_printed
 from pglof.engine.runtime.kernels import Floats, Ints
-from pglof.engine.scoring import baseline, diagnosis, model
+from pglof.engine.scoring import baseline
+from pglof.engine.scoring.model import Model
+from pglof.engine.settings import Settings
 from pglof.spec.errors import PAST_LIMIT, LofError, LofWarning
-from pglof.spec.options import MAX_DIMENSIONS, Options, Settings
+from pglof.spec.options import MAX_DIMENSIONS, Options
 
 __all__ = ["LocalOutlierFactor"]
 
@@ -77,10 +80,10 @@ class LocalOutlierFactor(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         rows = self._rows(X, reset=True, ensure_min_samples=2)
         fitted = _fit(_coordinates(rows, settings), settings)
         self._model, self._fit_X = fitted, rows
-        self.negative_outlier_factor_ = _negated(diagnosis.row_scores(fitted))
+        self.negative_outlier_factor_ = _negated(fitted.row_scores())
         self.n_neighbors_ = fitted.fitted.settings.ks[0]
         self.n_samples_fit_ = len(rows)
-        self.effective_metric_ = settings.metric
+        self.effective_metric_ = settings.metric.name
         self.effective_metric_params_: dict[str, Any] = {}
         self.offset_ = _AUTO_OFFSET
         if settings.contamination is not None:
@@ -91,7 +94,7 @@ class LocalOutlierFactor(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             n_neighbors=self.n_neighbors_,
             algorithm=self.algorithm,
             leaf_size=self.leaf_size,
-            metric=settings.metric,
+            metric=settings.metric.name,
             n_jobs=self.n_jobs,
         )
         return self
@@ -154,7 +157,7 @@ class LocalOutlierFactor(OutlierMixin, BaseEstimator):  # type: ignore[misc]
         given: dict[str, Any] = {"k": self.n_neighbors, "duplicates": self.duplicates}
         if self.contamination != "auto":
             given["contamination"] = self.contamination
-        return Options(metric="euclidean" if is_euclidean else "haversine", **given).settings()
+        return Settings.of(Options(metric="euclidean" if is_euclidean else "haversine", **given))
 
     def _rows(self, X: ArrayLike, **checks: Any) -> Floats:
         given = validate_data(
@@ -178,17 +181,17 @@ class LocalOutlierFactor(OutlierMixin, BaseEstimator):  # type: ignore[misc]
 
 
 def _coordinates(rows: Floats, settings: Settings) -> Floats:
-    if settings.spherical and rows.shape[1] != 2:
+    if settings.metric.is_geographic and rows.shape[1] != 2:
         raise LofError(f"haversine takes (latitude, longitude), not {rows.shape[1]} features")
-    return np.degrees(rows) if settings.spherical else rows
+    return np.degrees(rows) if settings.metric.is_geographic else rows
 
 
-def _fit(points: Floats, settings: Settings) -> model.Model:
+def _fit(points: Floats, settings: Settings) -> Model:
     """Where there are too few rows for k, lower it as scikit-learn does, and say so."""
-    groups = np.zeros(len(points), np.int32)
-    fitted = model.fit(points, groups, 1, settings)
+    rows = pipeline.Dataset.whole("X", points)
+    fitted = pipeline.fit(rows, settings, must_score=False)
     _refuse_out_of_range(fitted.layout.cause)
-    most, k = int(diagnosis.group_sizes(fitted.layout, settings)[0]), settings.ks[0]
+    most, k = fitted.layout.group_sizes.largest(settings), settings.ks[0]
     if most > k:
         return fitted
     if most == 1:
@@ -196,7 +199,7 @@ def _fit(points: Floats, settings: Settings) -> model.Model:
     unit = "rows" if settings.duplicates == "keep" else "distinct rows"
     message = f"n_neighbors = {k} needs {k + 1} {unit}, but X has {most}, so {most - 1} is used"
     warnings.warn(message, LofWarning, stacklevel=3)
-    return model.fit(points, groups, 1, replace(settings, ks=(most - 1,)))
+    return pipeline.fit(rows, replace(settings, ks=(most - 1,)))
 
 
 def _negated(scores: baseline.RowScores) -> Floats:

@@ -7,9 +7,8 @@ that is not on the search path. A relation is a Table, an ORM model, or a name a
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, ParamSpec, TypeVar
+from collections.abc import Callable
+from typing import Any, ParamSpec, TypeVar, cast
 
 import sqlalchemy as sa
 from sqlalchemy.dialects.postgresql import ARRAY, JSONB, REGCLASS, array
@@ -19,8 +18,9 @@ from sqlalchemy.sql.functions import Function
 from sqlalchemy.sql.visitors import InternalTraversal
 from sqlalchemy.types import TypeEngine
 
+from pglof.spec import calls
+from pglof.spec.columns import STATUS, Columns
 from pglof.spec.errors import LofError
-from pglof.spec.options import Options
 
 __all__ = [
     "lof_assert",
@@ -37,8 +37,6 @@ __all__ = [
     "lof_untrack",
 ]
 
-Relation = sa.TableClause | type[Any] | str
-_Expression = sa.SQLColumnExpression[Any]
 _P = ParamSpec("_P")
 _R = TypeVar("_R")
 
@@ -62,7 +60,7 @@ def _table_name(element: _TableName, compiler: SQLCompiler, **_: Any) -> str:
     return "'" + compiler.preparer.format_table(table).replace("'", "''") + "'"
 
 
-def _regclass(relation: Relation) -> sa.ColumnElement[Any]:
+def _regclass(relation: calls.Relation) -> sa.ColumnElement[Any]:
     if isinstance(relation, str):
         return sa.cast(relation, REGCLASS)
     table = getattr(relation, "__table__", relation)
@@ -74,260 +72,82 @@ def _regclass(relation: Relation) -> sa.ColumnElement[Any]:
     return sa.cast(_TableName(table), REGCLASS)
 
 
-def _as(kind: type[TypeEngine[Any]]) -> Callable[[Any], sa.ColumnElement[Any]]:
-    return lambda value: sa.cast(value, kind)
-
-
-def _text(value: object) -> sa.ColumnElement[Any]:
-    plain = value is not None and not isinstance(value, sa.SQLColumnExpression)
-    return sa.cast(str(value) if plain else value, sa.Text)
-
-
-def _array_of(kind: type[TypeEngine[Any]]) -> Callable[[Any], sa.ColumnElement[Any]]:
-    def bind(values: Iterable[Any] | _Expression) -> sa.ColumnElement[Any]:
-        if isinstance(values, sa.SQLColumnExpression):
-            return sa.cast(values, ARRAY(kind))
-        items = [values] if isinstance(values, str) else values
-        each = _text if kind is sa.Text else _as(kind)
-        return sa.cast(array([each(item) for item in items], type_=kind()), ARRAY(kind))
-
-    return bind
-
-
-# By the SQL type that a field declares. "values" is a text[] that may hold NULL.
-_BINDERS: dict[str, Callable[[Any], sa.ColumnElement[Any]]] = {
-    "regclass": _regclass,
-    "boolean": _as(sa.Boolean),
-    "integer": _as(sa.Integer),
-    "float8": _as(sa.Double),
-    "text": _text,
-    "integer[]": _array_of(sa.Integer),
-    "float8[]": _array_of(sa.Double),
-    "text[]": _array_of(sa.Text),
-    "values": _array_of(sa.Text),
+_TYPES: dict[str, TypeEngine[Any]] = {
+    "bigint": sa.BigInteger(),
+    "boolean": sa.Boolean(),
+    "float8": sa.Double(),
+    "integer": sa.Integer(),
+    "interval": sa.Interval(),
+    "jsonb": JSONB(),
+    "regclass": REGCLASS(),
+    "text": sa.Text(),
+    "timestamptz": sa.DateTime(timezone=True),
 }
 
 
-def _sql(kind: str) -> dict[str, Any]:
-    return {"sql": kind, "choices": ()}
+def _type(sql_type: str) -> TypeEngine[Any]:
+    return ARRAY(_TYPES[sql_type[:-2]]) if sql_type.endswith("[]") else _TYPES[sql_type]
 
 
-# A call's signature is a dataclass, so that type checkers see the fields of Options in it. The
-# fields of the last base come first: _Predict is (source, point, k, <options>, partition).
+def _bound(value: Any, sql_type: str) -> sa.ColumnElement[Any]:
+    """A Python value or an expression, as an argument of this type."""
+    if sql_type == "regclass":
+        return _regclass(value)
+    if value is not None and not isinstance(value, sa.SQLColumnExpression):
+        if sql_type == "text":
+            value = str(value)
+        elif sql_type.endswith("[]"):
+            items, item_type = [value] if isinstance(value, str) else value, sql_type[:-2]
+            value = array([_bound(item, item_type) for item in items], type_=_type(item_type))
+    return sa.cast(value, _type(sql_type))
 
 
-@dataclass(frozen=True, kw_only=True)
-class _Call:
-    schema: str | None = field(default=None, metadata=_sql("name"))
+def _function(call: calls.Call) -> Function[Any]:
+    arguments = [
+        sa.literal_column(argument.name).op("=>")(_bound(value, argument.kind.sql_type))
+        for argument in call.arguments()
+        if (value := getattr(call, argument.name)) is not None
+    ]
+    schema = (sa.quoted_name(call.schema, True),) if call.schema else ()
+    returns = _type(call.result[0].sql_type) if len(call.result) == 1 else None
+    return Function(f"lof_{call.function}", *arguments, packagenames=schema, type_=returns)
 
 
-@dataclass(frozen=True)
-class _Source(_Call):
-    source: Relation = field(metadata=_sql("regclass"))
+def _table(call: calls.Call) -> sa.TableValuedAlias:
+    return _function(call).table_valued(*_columns(call.result))
 
 
-@dataclass(frozen=True)
-class _Candidates(_Source):
-    candidates: Relation = field(metadata=_sql("regclass"))
+def _columns(columns: Columns) -> list[sa.ColumnClause[Any]]:
+    return [sa.column(column.name, _type(column.sql_type)) for column in columns]
 
 
-@dataclass(frozen=True)
-class _Point(_Source):
-    point: Iterable[float | _Expression] | _Expression = field(metadata=_sql("float8[]"))
+def _helper(call: Callable[_P, calls.Call], shape: Callable[[calls.Call], _R]) -> Callable[_P, _R]:
+    """A function with the call's arguments and help, which gives the call in that shape."""
 
+    def helper(*args: _P.args, **kwargs: _P.kwargs) -> _R:
+        return shape(call(*args, **kwargs))
 
-@dataclass(frozen=True)
-class _Key(_Source):
-    key: object = field(metadata=_sql("text"))
-
-
-@dataclass(frozen=True)
-class _Grids(_Source):
-    ks: Iterable[int] | None = field(default=None, metadata=_sql("integer[]"))
-    contaminations: Iterable[float] | None = field(default=None, metadata=_sql("float8[]"))
-
-
-@dataclass(frozen=True)
-class _Neighbors(Options, _Source):
-    pass
-
-
-@dataclass(frozen=True)
-class _Scores(Options, _Source):
-    top: int | None = field(default=None, metadata=_sql("integer"))
-
-
-@dataclass(frozen=True)
-class _PredictAll(Options, _Candidates):
-    pass
-
-
-@dataclass(frozen=True)
-class _Predict(Options, _Point):
-    partition: Sequence[object] | None = field(default=None, metadata=_sql("values"))
-
-
-@dataclass(frozen=True)
-class _Explain(Options, _Key):
-    pass
-
-
-@dataclass(frozen=True)
-class _Tune(Options, _Grids):
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        if self.k is not None:
-            raise LofError("lof_tune takes no k", "Pass the values to try as ks.")
-
-
-@dataclass(frozen=True)
-class _Check(Options, _Source):
-    baseline: Relation | None = field(default=None, metadata=_sql("regclass"))
-    ignore: Sequence[str] | None = field(default=None, metadata=_sql("text[]"))
-
-
-@dataclass(frozen=True)
-class _Assert(_Check):
-    max_failures: int | None = field(default=None, metadata=_sql("integer"))
-
-
-@dataclass(frozen=True)
-class _Track(Options, _Source):
-    name: str | None = field(default=None, metadata=_sql("text"))
-    build: bool | None = field(default=None, metadata=_sql("boolean"))
-
-
-@dataclass(frozen=True)
-class _Refresh(_Call):
-    source: Relation | None = field(default=None, metadata=_sql("regclass"))
-    rebuild: bool | None = field(default=None, metadata=_sql("boolean"))
-
-
-def _takes(
-    signature: Callable[_P, _Call], returns: type[TypeEngine[Any]] | None = None
-) -> Callable[[Callable[[Function[Any]], _R]], Callable[_P, _R]]:
-    """Turn a function that shapes a call's result into one that takes the call's arguments."""
-
-    def decorate(shape: Callable[[Function[Any]], _R]) -> Callable[_P, _R]:
-        def call(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-            given = signature(*args, **kwargs)
-            arguments = [
-                sa.literal_column(declared.name).op("=>")(_BINDERS[declared.metadata["sql"]](value))
-                for declared in fields(given)
-                if declared.name != "schema"
-                and (value := getattr(given, declared.name)) is not None
-            ]
-            schema = (sa.quoted_name(given.schema, True),) if given.schema else ()
-            return shape(Function(shape.__name__, *arguments, packagenames=schema, type_=returns))
-
-        call.__name__ = call.__qualname__ = shape.__name__
-        call.__doc__ = shape.__doc__
-        call.__signature__ = inspect.signature(signature).replace(  # type: ignore[attr-defined]
-            return_annotation=shape.__annotations__["return"]
-        )
-        return call
-
-    return decorate
-
-
-def _columns(**types: type[TypeEngine[Any]]) -> list[sa.ColumnClause[Any]]:
-    return [sa.column(name, kind) for name, kind in types.items()]
-
-
-def _scored(call: Function[Any]) -> sa.TableValuedAlias:
-    return call.table_valued(
-        *_columns(id=sa.BigInteger, lof=sa.Double, is_outlier=sa.Boolean),
-        *_columns(k_distance=sa.Double, lrd=sa.Double, key=sa.Text),
+    helper.__name__ = helper.__qualname__ = f"lof_{cast(calls.Call, call).function}"
+    helper.__doc__ = call.__doc__
+    helper.__signature__ = inspect.signature(call).replace(  # type: ignore[attr-defined]
+        return_annotation=shape.__annotations__["return"]
     )
+    return helper
 
 
-@_takes(_Scores)
-def lof_scores(call: Function[Any]) -> sa.TableValuedAlias:
-    """A row for each source row: id, lof, is_outlier, k_distance, lrd, key."""
-    return _scored(call)
-
-
-@_takes(_PredictAll)
-def lof_predict_all(call: Function[Any]) -> sa.TableValuedAlias:
-    """The columns of lof_scores, for each row of `candidates` as a new point."""
-    return _scored(call)
-
-
-@_takes(_Neighbors)
-def lof_neighbors(call: Function[Any]) -> sa.TableValuedAlias:
-    """A row for each source row and each location in its neighbourhood."""
-    return call.table_valued(
-        *_columns(id=sa.BigInteger, neighbor_id=sa.BigInteger, rank=sa.Integer),
-        *_columns(distance=sa.Double, reach_distance=sa.Double, copies=sa.BigInteger),
-        *_columns(key=sa.Text, neighbor_key=sa.Text),
-    )
-
-
-@_takes(_Tune)
-def lof_tune(call: Function[Any]) -> sa.TableValuedAlias:
-    """A row for each contamination: contamination, k, t, probability, is_best."""
-    return call.table_valued(
-        *_columns(contamination=sa.Double, k=sa.Integer, t=sa.Double),
-        *_columns(probability=sa.Double, is_best=sa.Boolean),
-    )
-
-
-@_takes(_Explain)
-def lof_explain(call: Function[Any]) -> sa.TableValuedAlias:
-    """One row: lof, summary, neighbors, contributions. `key` may be a column."""
-    return call.table_valued(
-        *_columns(lof=sa.Double, summary=sa.Text, neighbors=JSONB, contributions=JSONB)
-    )
-
-
-@_takes(_Check)
-def lof_check(call: Function[Any]) -> sa.TableValuedAlias:
-    """A row for each row that fails: id, problem, lof, hint, key."""
-    return call.table_valued(
-        *_columns(id=sa.BigInteger, problem=sa.Text, lof=sa.Double, hint=sa.Text, key=sa.Text)
-    )
-
-
-@_takes(_Refresh)
-def lof_refresh(call: Function[Any]) -> sa.TableValuedAlias:
-    """A row for each view and stage: view, stage, rows_changed, duration."""
-    return call.table_valued(
-        *_columns(view=REGCLASS, stage=sa.Text, rows_changed=sa.BigInteger, duration=sa.Interval)
-    )
-
-
-@_takes(_Predict, returns=sa.Double)
-def lof_predict(call: Function[Any]) -> Function[float]:
-    """The score of one new point, whose coordinates may be columns."""
-    return call
-
-
-@_takes(_Assert)
-def lof_assert(call: Function[Any]) -> Function[Any]:
-    """When selected, raises IntegrityError if more than `max_failures` rows fail lof_check."""
-    return call
-
-
-@_takes(_Track, returns=REGCLASS)
-def lof_track(call: Function[Any]) -> Function[str]:
-    """When selected, starts to store a source's scores, and gives the tracked view's name."""
-    return call
-
-
-@_takes(_Source)
-def lof_untrack(call: Function[Any]) -> Function[Any]:
-    """When selected, removes all that lof_track made."""
-    return call
+lof_scores = _helper(calls.Scores, _table)
+lof_neighbors = _helper(calls.Neighbors, _table)
+lof_explain = _helper(calls.Explain, _table)
+lof_predict_all = _helper(calls.PredictAll, _table)
+lof_tune = _helper(calls.Tune, _table)
+lof_check = _helper(calls.Check, _table)
+lof_refresh = _helper(calls.Refresh, _table)
+lof_predict = _helper(calls.Predict, _function)
+lof_assert = _helper(calls.Assert, _function)
+lof_track = _helper(calls.Track, _function)
+lof_untrack = _helper(calls.Untrack, _function)
 
 
 def lof_status(*, schema: str | None = None) -> sa.TableClause:
     """The view with a row for each tracked view."""
-    return sa.table(
-        "lof_status",
-        *_columns(view=REGCLASS, source=REGCLASS, k=sa.Integer, metric=sa.Text, options=JSONB),
-        *_columns(rows=sa.BigInteger, outliers=sa.BigInteger, pending_changes=sa.BigInteger),
-        *_columns(is_fresh=sa.Boolean),
-        sa.column("refreshed_at", sa.DateTime(timezone=True)),
-        *_columns(problem=sa.Text),
-        schema=schema,
-    )
+    return sa.table("lof_status", *_columns(STATUS), schema=schema)

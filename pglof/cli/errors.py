@@ -1,4 +1,4 @@
-"""Show a failure as ERROR and HINT lines, and exit with 2: 1 is kept for a check that ran."""
+"""Show a failure as ERROR and HINT lines, and exit with 2. Status 1 is for a failed check."""
 
 import logging
 import os
@@ -9,15 +9,15 @@ from typing import Any
 
 import click
 
-from pglof.cli.hints import with_flags
 from pglof.cli.text import inert_lines
 from pglof.spec.errors import LofError
+from pglof.spec.wording import Wording, worded_for
 
 EXIT_ERROR = 2
 
 
 def say(level: str, text: str, hint: str | None = None, detail: str | None = None) -> None:
-    for label, line in ((level, text), ("DETAIL", detail), ("HINT", hint and with_flags(hint))):
+    for label, line in ((level, text), ("DETAIL", detail), ("HINT", hint)):
         if line:
             click.echo(f"{label}:  {inert_lines(line)}", err=True)
 
@@ -51,7 +51,8 @@ class ReportingGroup(click.Group):
         # An interrupt can leave psycopg a rollback that fails, which closing makes up for.
         logging.getLogger("psycopg").setLevel(logging.ERROR)
         try:
-            return super().invoke(ctx)
+            with worded_for(Wording.COMMAND):
+                return super().invoke(ctx)
         except (click.UsageError, click.exceptions.Exit):
             raise
         except BrokenPipeError:

@@ -1,13 +1,14 @@
-"""The options that several commands take. Those of a score come from pglof.options.Options."""
+"""Make a command's arguments and options from the declaration of its call."""
 
 import csv
 from collections.abc import Callable, Sequence
-from dataclasses import Field, fields
 from typing import Any, TypeVar
 
 import click
 
-from pglof.spec.options import Options
+from pglof.spec.calls import Argument, Call
+from pglof.spec.options import Kind
+from pglof.spec.wording import flag
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -30,39 +31,56 @@ class Listed(click.ParamType[list[Any]]):
         return [self.item.convert(item, param, ctx) for item in items]
 
 
-def list_option(
-    *names: str, item: click.ParamType[Any] = click.STRING, metavar: str, help: str
-) -> Callable[[Command], Command]:
-    """An option for a list, which may also be repeated. It is None when left out."""
+def call_options(call: type[Call], *left_out: str) -> Callable[[Command], Command]:
+    """Give a command the call's arguments, but for those named. Required ones are positional."""
 
-    def joined(_: click.Context, __: click.Parameter, lists: Sequence[list[Any]]) -> Any:
-        return [value for values in lists for value in values] or None
-
-    return click.option(
-        *names, type=Listed(item), multiple=True, callback=joined, metavar=metavar, help=help
-    )
-
-
-def _option(declared: Field[Any]) -> Callable[[Command], Command]:
-    names = ["--" + declared.name.replace("_", "-"), *(["-k"] if declared.name == "k" else [])]
-    kind, help, choices = (declared.metadata[key] for key in ("sql", "help", "choices"))
-    if kind == "text[]":
-        return list_option(*names, metavar="A,B", help=help)
-    if choices:
-        return click.option(*names, type=click.Choice(choices, case_sensitive=False), help=help)
-    return click.option(*names, type={"integer": int, "float8": float}.get(kind, str), help=help)
-
-
-def score_options_except(*left_out: str) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
-        for declared in reversed(fields(Options)):
-            if declared.name not in left_out:
-                command = _option(declared)(command)
+        for argument in reversed(call.arguments()):
+            if argument.name not in left_out:
+                add = click.argument(argument.name) if argument.is_required else _option(argument)
+                command = add(command)
         return command
 
     return decorate
 
 
-def score_options(command: Command) -> Command:
-    """Give a command a keyword argument for each field of Options, None where it is left out."""
-    return score_options_except()(command)
+def option_of(call: type[Call], name: str) -> Callable[[Command], Command]:
+    """One of a call's arguments as an option, even if the call requires it."""
+    return _option(next(argument for argument in call.arguments() if argument.name == name))
+
+
+def _option(argument: Argument) -> Callable[[Command], Command]:
+    kind, names = argument.kind, [flag(argument.name)]
+    if len(argument.name) == 1:
+        names.append(f"-{argument.name}")
+    if kind.sql_type == "boolean":
+        return click.option(*names, is_flag=True, help=kind.help)
+    if not kind.sql_type.endswith("[]"):
+        default = None if argument.is_required else argument.default
+        metavar = "SOURCE" if kind.sql_type == "regclass" else None
+        return click.option(
+            *names, type=_item_type(kind), default=default, metavar=metavar, help=kind.help
+        )
+    return click.option(
+        *names,
+        type=Listed(_item_type(kind)),
+        multiple=True,
+        callback=_joined,
+        metavar="A,B" if kind.sql_type == "text[]" else "N,N",
+        help=f"{kind.help} Any of: {', '.join(kind.choices)}." if kind.choices else kind.help,
+    )
+
+
+def _item_type(kind: Kind) -> click.ParamType[Any]:
+    """The type of the argument, or of each of its items if it is a list."""
+    if kind.choices:
+        return click.Choice(kind.choices, case_sensitive=False)
+    if kind.least is not None:
+        return click.IntRange(kind.least)
+    numbers: dict[str, click.ParamType[Any]] = {"integer": click.INT, "float8": click.FLOAT}
+    return numbers.get(kind.sql_type.removesuffix("[]"), click.STRING)
+
+
+def _joined(_: click.Context, __: click.Parameter, lists: Sequence[list[Any]]) -> list[Any] | None:
+    """An option for a list may be repeated. It is None when it is left out."""
+    return [value for values in lists for value in values] or None

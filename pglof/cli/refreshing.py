@@ -1,4 +1,4 @@
-"""What track, refresh and worker share: the views to refresh, and who does a rebuild."""
+"""What the commands track and refresh share: a refresh that shows progress, and may use Dask."""
 
 from __future__ import annotations
 
@@ -13,9 +13,6 @@ from pglof.spec.errors import LofError
 if TYPE_CHECKING:
     from pglof.client import Client, Table
 
-# A view that someone else has locked must not keep the others waiting.
-LOCK_TIMEOUT = "5s"
-
 
 def _validate(context: click.Context, parameter: click.Parameter, dask: str | None) -> str | None:
     if dask and not find_spec("distributed"):
@@ -29,19 +26,6 @@ dask_option = click.option(
     callback=_validate,
     help="Build on the Dask cluster with this scheduler, or on one started here.",
 )
-
-
-def refreshable(client: Client) -> dict[int, str]:
-    """The views that this role may refresh, by OID. What a dropped source left is cleared."""
-    with client.connection.transaction():
-        client.connection.execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'")
-        client.settle()
-    views = client.connection.execute(
-        "SELECT view::oid::bigint, view::text FROM pglof.visible WHERE may_refresh ORDER BY id"
-    ).fetchall()
-    if any(oid is None for oid, _ in views):
-        client.connection.execute("SELECT pglof.sweep()")
-    return {oid: name for oid, name in views if oid is not None}
 
 
 def refreshed(client: Client, source: str, rebuild: bool, dask: str | None) -> Table:

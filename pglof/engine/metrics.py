@@ -1,91 +1,163 @@
-"""Coordinates to points, and distances between points.
+"""The metrics. Each turns coordinates into points, and a search's results into its own distances.
 
-Haversine needs no search of its own: the chord between unit vectors ranks neighbours as the arc
-does. So every search is Euclidean, and only the winners are converted.
+Every search is Euclidean, and compares squared distances. A metric only has to embed its
+coordinates as points whose Euclidean distances rank neighbours as it does. For haversine those
+are unit vectors, since a longer chord always spans a longer arc.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglof.engine.runtime.kernels import Floats, kernel, step
-from pglof.engine.runtime.resources import in_parallel
+from pglof.engine.runtime.kernels import Floats, Ints, kernel, step
+from pglof.engine.runtime.threads import in_parallel
 
 EARTH_RADIUS = 6_371_008.8
-# Between these, a squared distance neither overflows nor rounds to zero.
+# For coordinates between these, a squared distance neither overflows nor rounds to zero.
 LARGEST = 1e150
 SMALLEST = 1e-130
 
+# Whether a row's coordinates can be used, and if not, why.
 SCORABLE, MISSING, OUT_OF_RANGE = 0, 1, 2
+Causes: TypeAlias = NDArray[np.int8]
+# Given places in an array of distances, the points at the two ends of each of those distances.
+Ends: TypeAlias = Callable[[Ints], tuple[Floats, Floats]]
 
+# The terms of the Taylor series, highest power first.
 _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1))
 _COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(9, 0, -1))
+# Below this squared chord, about 640 km, a short series gives the arc to the last digit.
+_SHORT = 0.01
 
 
-def embed(coordinates: Floats, spherical: bool) -> tuple[Floats, NDArray[np.int8]]:
-    """Each row as a point to search, and whether it is SCORABLE, MISSING or OUT_OF_RANGE."""
-    count, dimensions = coordinates.shape
-    points = np.empty((count, 3 if spherical else dimensions))
-    cause = np.empty(count, np.int8)
-    convert = _unit_vectors if spherical else _plain_points
-    in_parallel(lambda lo, hi: convert(coordinates, points, cause, lo, hi), count)
-    return points, cause
+class Metric:
+    """Euclidean distance. Another metric overrides whatever differs."""
+
+    name = "euclidean"
+    # Whether the coordinates are (latitude, longitude), in degrees.
+    is_geographic = False
+    # Whether each column is an axis of the points. Only then can columns be scaled, reduced to
+    # components, or named as the cause of a distance.
+    has_axes = True
+    valid_range = f"a coordinate is infinite, or past {LARGEST:g}"
+
+    def width(self, dimensions: int) -> int:
+        """The length of the points that are made of so many coordinates."""
+        return dimensions
+
+    def embed(self, coordinates: Floats) -> tuple[Floats, Causes]:
+        """Each row as a point to search, and whether it is SCORABLE, MISSING or OUT_OF_RANGE."""
+        count, dimensions = coordinates.shape
+        points, cause = np.empty((count, self.width(dimensions))), np.empty(count, np.int8)
+        in_parallel(lambda lo, hi: self._embed(coordinates, points, cause, lo, hi), count)
+        return points, cause
+
+    def sizes(self, points: Floats) -> Floats:
+        """For each point, the distance that its rounding errors are relative to."""
+        norms = np.empty(len(points))
+        in_parallel(lambda lo, hi: _norms(points, norms, lo, hi), len(points))
+        return norms
+
+    def sizes_between_points(self, sizes: Floats) -> Floats:
+        """`sizes` as Euclidean distances between points."""
+        return sizes
+
+    def between_points(self, distances: Floats) -> Floats:
+        """This metric's distances as Euclidean distances between points."""
+        return distances
+
+    def from_squares(self, squares: Floats, ends: Ends) -> None:
+        """Turn squared distances between points into this metric's distances, in place."""
+        np.sqrt(squares, out=squares)
+
+    def spoken(self, distance: float) -> str:
+        """A distance as a sentence gives it."""
+        return f"{distance:,.0f}" if 100 <= distance < 1e12 else f"{distance:.3g}"
+
+    def _embed(self, coordinates: Floats, points: Floats, cause: Causes, lo: int, hi: int) -> None:
+        _plain_points(coordinates, points, cause, lo, hi)
 
 
-def sizes(points: Floats, spherical: bool) -> Floats:
-    """The magnitude that a point's rounding errors are relative to."""
-    if spherical:
+class Haversine(Metric):
+    """Metres along the surface of a spherical Earth."""
+
+    name = "haversine"
+    is_geographic = True
+    has_axes = False
+    valid_range = "latitude runs from -90 to 90, and longitude from -180 to 360"
+
+    def width(self, dimensions: int) -> int:
+        return 3
+
+    def sizes(self, points: Floats) -> Floats:
         return np.full(len(points), EARTH_RADIUS)
-    norms = np.empty(len(points))
-    in_parallel(lambda lo, hi: _norms(points, norms, lo, hi), len(points))
-    return norms
+
+    def sizes_between_points(self, sizes: Floats) -> Floats:
+        return np.ones(len(sizes))
+
+    def between_points(self, distances: Floats) -> Floats:
+        return 2 * np.sin(distances / (2 * EARTH_RADIUS))
+
+    def from_squares(self, squares: Floats, ends: Ends) -> None:
+        if _short_arcs(squares):
+            long = np.flatnonzero(squares < 0)
+            _long_arcs(squares, long, *ends(long))
+
+    def spoken(self, distance: float) -> str:
+        if distance >= 1000:
+            return super().spoken(distance / 1000) + " km"
+        return super().spoken(distance) + " m"
+
+    def _embed(self, coordinates: Floats, points: Floats, cause: Causes, lo: int, hi: int) -> None:
+        _unit_vectors(coordinates, points, cause, lo, hi)
 
 
-@step
-def tie_limit(k_distance: float, size: float) -> float:
-    """The largest distance that ties with a k-distance, once rounding is allowed for."""
-    return k_distance + min(1e-6 * k_distance, 1e-14 * (size + k_distance))
+EUCLIDEAN, HAVERSINE = Metric(), Haversine()
+METRICS = {metric.name: metric for metric in (EUCLIDEAN, HAVERSINE)}
 
 
-@step
-def squared_tie_limit(square: float, size: float) -> float:
-    """A little over `tie_limit`, between points and squared: the search must look this far."""
-    return square + min(5e-6 * square, 1e-13 * (size * math.sqrt(square) + square))
+def with_signed_longitudes(coordinates: Floats) -> Floats:
+    """A copy of (latitude, longitude) rows, in which a longitude past 180 is written as west."""
+    result = coordinates.copy()
+    _sign_longitudes(result)
+    return result
 
 
-@step
-def squared_distance(a: Floats, b: Floats) -> float:
-    total = 0.0
-    for axis in range(len(a)):
-        total += (a[axis] - b[axis]) * (a[axis] - b[axis])
-    return total
+@kernel
+def _short_arcs(squares: Floats) -> int:
+    """Turn short chords into arcs, by the series of arcsine. Negate the long ones, and count them.
+
+    The loop has no branch, so that it is vectorised.
+    """
+    long = 0
+    for at in range(len(squares)):
+        square = squares[at]
+        x = square / 4
+        series = x * (1 / 6 + x * (3 / 40 + x * (15 / 336 + x * (105 / 3456 + x * (945 / 42240)))))
+        chord = math.sqrt(square)
+        squares[at] = EARTH_RADIUS * (chord + chord * series) if square < _SHORT else -square
+        long += square >= _SHORT
+    return long
 
 
-@step
-def short_arc(square: float) -> float:
-    """Metres along a chord whose square is under SHORT, by the series of arcsine."""
-    x = square / 4
-    series = x * (1 / 6 + x * (3 / 40 + x * (15 / 336 + x * (105 / 3456 + x * (945 / 42240)))))
-    chord = math.sqrt(square)
-    return EARTH_RADIUS * (chord + chord * series)
-
-
-SHORT = 0.01
-
-
-@step
-def long_arc(square: float, a: Floats, b: Floats) -> float:
-    """Metres between any unit vectors. Unlike arcsine, this keeps its digits at the antipode."""
-    across = (a[0] + b[0]) ** 2 + (a[1] + b[1]) ** 2 + (a[2] + b[2]) ** 2
-    return 2 * EARTH_RADIUS * math.atan2(math.sqrt(square), math.sqrt(across))
+@kernel
+def _long_arcs(negated_squares: Floats, places: Ints, starts: Floats, ends: Floats) -> None:
+    """Unlike arcsine, this formula keeps its digits between points that are nearly opposite."""
+    for at in range(len(places)):
+        a, b = starts[at], ends[at]
+        across = (a[0] + b[0]) ** 2 + (a[1] + b[1]) ** 2 + (a[2] + b[2]) ** 2
+        angle = math.atan2(math.sqrt(-negated_squares[places[at]]), math.sqrt(across))
+        negated_squares[places[at]] = 2 * EARTH_RADIUS * angle
 
 
 @step
 def _flushed(value: float) -> float:
-    """Also turns -0.0 into 0.0, so that equal points have equal bits."""
+    """A tiny value becomes 0.0. So does -0.0, which gives equal points equal bits."""
     return 0.0 if abs(value) < SMALLEST else value
 
 
@@ -105,10 +177,20 @@ def _sine_and_cosine(degrees: float) -> tuple[float, float]:
     return (-sine, -cosine) if turn & 2 else (sine, cosine)
 
 
+@step
+def _signed(longitude: float) -> float:
+    """The rounding undoes the error of the subtraction, so that 359.9 and -0.1 are one place."""
+    return float(np.rint((longitude - 360) * 1e13) / 1e13) if longitude > 180 else longitude
+
+
 @kernel
-def _unit_vectors(
-    coordinates: Floats, points: Floats, cause: NDArray[np.int8], lo: int, hi: int
-) -> None:
+def _sign_longitudes(coordinates: Floats) -> None:
+    for row in range(len(coordinates)):
+        coordinates[row, 1] = _signed(coordinates[row, 1])
+
+
+@kernel
+def _unit_vectors(coordinates: Floats, points: Floats, cause: Causes, lo: int, hi: int) -> None:
     for row in range(lo, hi):
         latitude, longitude = coordinates[row, 0], coordinates[row, 1]
         cause[row] = SCORABLE
@@ -116,19 +198,15 @@ def _unit_vectors(
             missing = math.isnan(latitude) or math.isnan(longitude)
             cause[row] = MISSING if missing else OUT_OF_RANGE
             latitude = longitude = 0.0
-        if longitude > 180:
-            longitude = np.rint((longitude - 360) * 1e13) / 1e13
         up, out = _sine_and_cosine(latitude)
-        east, ahead = _sine_and_cosine(longitude)
+        east, ahead = _sine_and_cosine(_signed(longitude))
         points[row, 0] = _flushed(out * ahead)
         points[row, 1] = _flushed(out * east)
         points[row, 2] = _flushed(up)
 
 
 @kernel
-def _plain_points(
-    coordinates: Floats, points: Floats, cause: NDArray[np.int8], lo: int, hi: int
-) -> None:
+def _plain_points(coordinates: Floats, points: Floats, cause: Causes, lo: int, hi: int) -> None:
     for row in range(lo, hi):
         missing = huge = False
         for axis in range(points.shape[1]):

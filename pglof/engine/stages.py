@@ -1,81 +1,88 @@
 """The stages of Breunig, Kriegel, Ng and Sander: k-distance, lrd and LOF.
 
 Each takes the neighbourhoods of some points p, and the earlier stages of every location o that
-they name. Each gives a column for every k, all from the one list of the largest.
+they name. Each gives a column for every k. One list, that of the largest k, serves them all.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.metrics import tie_limit
 from pglof.engine.runtime.kernels import Floats, Index, Ints, kernel, step
-from pglof.engine.runtime.resources import in_parallel
+from pglof.engine.runtime.threads import in_parallel
+from pglof.engine.search.distances import tie_limit
 from pglof.engine.search.shortlist import Lists
-from pglof.spec.options import Settings
+
+# What `mean` can average over the neighbours o of a point p.
+VALUE, REACH_DISTANCE, SQUARED_DISTANCE = range(3)
 
 
 class Neighborhoods(NamedTuple):
     lists: Lists
-    size: Floats
+    size: Floats  # For each p, the distance that its rounding errors are relative to.
     own_copies: Ints  # The other rows at each p's own location.
     copies: Ints  # The rows at each location o.
+    ks: Ints
+    counts_rows: bool  # Whether k counts rows, as under duplicates keep, rather than locations.
 
 
 def neighborhoods(
-    lists: Lists, size: Floats, copies: Ints, settings: Settings, new: bool = False
+    lists: Lists, size: Floats, copies: Ints, ks: Sequence[int], duplicates: str, new: bool = False
 ) -> Neighborhoods:
     """Weigh lists by rows. A `new` point is not one of the rows at its own location."""
-    if settings.duplicates == "collapse":
-        return Neighborhoods(lists, size, np.zeros(len(size), np.int64), np.ones_like(copies))
-    own = np.zeros(len(size), np.int64)
-    known = lists.own >= 0
-    if known.all():
-        own = copies.take(lists.own) - (0 if new else 1)
+    own, known = np.zeros(len(size), np.int64), lists.own >= 0
+    itself = 0 if new else 1
+    if duplicates == "collapse":
+        copies = np.ones_like(copies)
+    elif known.all():
+        own = copies.take(lists.own) - itself
     else:
-        own[known] = copies[lists.own[known]] - (0 if new else 1)
-    return Neighborhoods(lists, size, own, copies)
+        own[known] = copies[lists.own[known]] - itself
+    return Neighborhoods(lists, size, own, copies, np.array(ks, np.int64), duplicates == "keep")
 
 
-def k_distance(near: Neighborhoods, settings: Settings) -> Floats:
+def k_distance(near: Neighborhoods) -> Floats:
     """The distance to the k-th nearest other location, or row under `keep`. NaN if too few."""
-    ks, by_row = np.array(settings.ks, np.int64), settings.duplicates == "keep"
-    result = np.empty((len(near.size), len(ks)))
+    result = np.empty((len(near.size), len(near.ks)))
+    in_parallel(lambda lo, hi: _k_distance(near, result, lo, hi), len(result), _grain(near))
+    return result
+
+
+def lrd(near: Neighborhoods, kd_p: Floats, kd_o: Floats) -> Floats:
+    """The local reachability density: 1 / the mean over N(p) of max(k-distance(o), d(p, o))."""
+    return inverted(mean(REACH_DISTANCE, near, kd_p, kd_o))
+
+
+def lof(near: Neighborhoods, kd_p: Floats, lrd_p: Floats, lrd_o: Floats) -> Floats:
+    """The mean of lrd(o) over N(p), divided by lrd(p)."""
+    ratio = mean(VALUE, near, kd_p, lrd_o)
+    with np.errstate(invalid="ignore", over="ignore"):
+        np.divide(ratio, lrd_p, out=ratio)
+    if near.counts_rows:
+        # A pile of more than k rows is infinitely dense, and so are its neighbours.
+        ratio[np.isinf(lrd_p)] = 1
+    return ratio
+
+
+def mean(term: int, near: Neighborhoods, kd_p: Floats, of_o: Floats) -> Floats:
+    """The mean of a term over the rows of N(p). `of_o` has the term's value for each location."""
+    result = np.empty_like(kd_p)
     in_parallel(
-        lambda lo, hi: _k_distance(near, ks, by_row, result, lo, hi), *_work(settings, near)
+        lambda lo, hi: _means(term, near, kd_p, of_o, result, np.empty(kd_p.shape[1]), lo, hi),
+        len(result),
+        _grain(near),
     )
     return result
 
 
-def lrd(near: Neighborhoods, kd_p: Floats, kd_o: Floats, settings: Settings) -> Floats:
-    """The local reachability density: 1 / the mean over N(p) of max(k-distance(o), d(p, o))."""
-    if settings.method == "simplified":
-        spread = kd_p.copy()
-    elif settings.method == "loop":
-        spread = np.sqrt(_mean(_SQUARED_DISTANCE, near, kd_p, kd_o, settings))
-    else:
-        spread = _mean(_REACH_DISTANCE, near, kd_p, kd_o, settings)
+def inverted(distances: Floats) -> Floats:
+    """1 / each distance, in place."""
     with np.errstate(divide="ignore"):
-        return np.divide(1.0, spread, out=spread)
-
-
-def lof(
-    near: Neighborhoods, kd_p: Floats, lrd_p: Floats, lrd_o: Floats, settings: Settings
-) -> Floats:
-    """The mean of lrd(o) over N(p), divided by lrd(p). Under `loop`, the excess e(p)."""
-    if settings.method == "loop":
-        usual = _mean(_VALUE, near, kd_p, 1 / lrd_o, settings)
-        excess: Floats = np.maximum(0, (1 / lrd_p) / usual - 1)
-        return excess
-    ratio = _mean(_VALUE, near, kd_p, lrd_o, settings)
-    with np.errstate(invalid="ignore", over="ignore"):
-        np.divide(ratio, lrd_p, out=ratio)
-    if settings.duplicates == "keep":
-        ratio[np.isinf(lrd_p)] = 1
-    return ratio
+        return np.divide(1.0, distances, out=distances)
 
 
 def neighbor_counts(near: Neighborhoods, kd_p: Floats) -> Index:
@@ -85,27 +92,14 @@ def neighbor_counts(near: Neighborhoods, kd_p: Floats) -> Index:
     return counts
 
 
-_VALUE, _REACH_DISTANCE, _SQUARED_DISTANCE = range(3)
-
-
-def _work(settings: Settings, near: Neighborhoods) -> tuple[int, int]:
-    return len(near.size), max(16, (1 << 19) // (settings.ks[-1] * len(settings.ks)))
-
-
-def _mean(term: int, near: Neighborhoods, kd_p: Floats, of_o: Floats, settings: Settings) -> Floats:
-    result = np.empty_like(kd_p)
-    in_parallel(
-        lambda lo, hi: _means(term, near, kd_p, of_o, result, np.empty(kd_p.shape[1]), lo, hi),
-        *_work(settings, near),
-    )
-    return result
+def _grain(near: Neighborhoods) -> int:
+    """How many points make one piece of work."""
+    return max(16, (1 << 19) // (int(near.ks[-1]) * len(near.ks)))
 
 
 @kernel
-def _k_distance(
-    near: Neighborhoods, ks: Ints, by_row: bool, result: Floats, lo: int, hi: int
-) -> None:
-    lists = near.lists
+def _k_distance(near: Neighborhoods, result: Floats, lo: int, hi: int) -> None:
+    lists, ks, by_row = near.lists, near.ks, near.counts_rows
     for p in range(lo, hi):
         at, end = lists.start[p], lists.start[p] + lists.length[p]
         seen, distance = near.own_copies[p] if by_row else 0, 0.0
@@ -124,10 +118,10 @@ def _k_distance(
 
 @step
 def _term(term: int, value: float, distance: float) -> float:
-    """A NaN value, from a group that is too small, always comes through."""
-    if term == _VALUE:
+    """The comparison lets a NaN k-distance, from a group that is too small, through."""
+    if term == VALUE:
         return value
-    if term == _REACH_DISTANCE:
+    if term == REACH_DISTANCE:
         return distance if value <= distance else value
     return distance * distance
 

@@ -13,14 +13,18 @@ import psycopg
 from psycopg.conninfo import make_conninfo
 
 from pglof.database.building import by_regions, spill
-from pglof.database.building.in_memory import Outcome, clear
+from pglof.database.building.outcome import Outcome
+from pglof.database.building.region_tasks import STEPS, Task
+from pglof.database.calls.refresh import refresh
+from pglof.database.stored import row_tables
 from pglof.database.stored.catalog import Tracked
-from pglof.database.stored.store import NOWHERE, Store
-from pglof.database.tracking.refresh import refresh
+from pglof.database.stored.generation import Generation
 from pglof.engine.runtime.resources import cores, resources
-from pglof.hosts.psycopg.client import Client, Table
+from pglof.hosts.psycopg.client import Client
 from pglof.hosts.psycopg.columns import as_columns
 from pglof.hosts.psycopg.remote import transaction
+from pglof.hosts.psycopg.table import Table
+from pglof.spec.calls import Refresh
 from pglof.spec.errors import WRONG_STATE, LofError
 
 Progress = Callable[[str], None]
@@ -35,8 +39,10 @@ def rebuild(
     info = client.connection.info
     dsn = make_conninfo(info.dsn, password=info.password or None, client_encoding="utf8")
     with connected(address) as dask, client.transaction(writing=True) as db:
-        result = refresh(db, oid, True, lambda store: _build(store, dask, dsn, progress))
-    return Table(next(as_columns(result, ("view", "stage", "rows_changed", "duration"))))
+        result = refresh(
+            db, Refresh(oid, rebuild=True), lambda stored: _build(stored, dask, dsn, progress)
+        )
+    return Table(next(as_columns(result, Refresh.result)))
 
 
 @contextmanager
@@ -62,7 +68,7 @@ class Job:
     tracked: Tracked
     generation: int
     dimensions: int
-    staging: str
+    is_staged: bool
     max_memory: int
 
     @property
@@ -70,17 +76,19 @@ class Job:
         return f"{self.tracked.schema}.done_{self.generation}"
 
     @contextmanager
-    def store(self, snapshot: bool) -> Iterator[Store]:
+    def opened(self, snapshot: bool) -> Iterator[Generation]:
         """A transaction of its own, which sees either the build's snapshot or the present."""
         with (
             psycopg.connect(self.dsn, autocommit=True, prepare_threshold=None) as connection,
-            transaction(connection, lambda *_: None, True, self.snapshot * snapshot) as db,
+            transaction(
+                connection, lambda *_: None, True, self.snapshot if snapshot else None
+            ) as db,
         ):
             budget = resources()
             budget.threads, budget.max_memory = 1, self.max_memory
             source = self.tracked.open(db)
-            yield Store(
-                db, self.tracked, source, self.generation, self.dimensions, False, self.staging
+            yield Generation(
+                self.tracked, source, self.generation, self.dimensions, is_staged=self.is_staged
             )
 
 
@@ -92,20 +100,20 @@ class ClusterRunner:
     workers: int
 
     def prepare(self) -> None:
-        with self.job.store(snapshot=True) as store:
-            by_regions.prepare(store)
+        with self.job.opened(snapshot=True) as stored:
+            by_regions.prepare(stored)
             tables = {self.job.done: "task text PRIMARY KEY, result text"}
-            if store.staging:
-                schema = store.tracked.schema
+            if stored.is_staged:
+                schema = stored.tracked.schema
                 tables |= {
-                    store.table(name): f"LIKE {schema}.{name} INCLUDING IDENTITY"
+                    stored.table(name): f"LIKE {schema}.{name} INCLUDING IDENTITY"
                     for name in ("rows", "scores")
                 }
             for name, columns in tables.items():
-                spill.create_scratch(store, name, columns)
+                spill.create_scratch(stored, name, columns)
 
-    def run(self, task: by_regions.Task, arguments: Sequence[Any]) -> list[Any]:
-        self.progress(f"{by_regions.STEPS[task]} ({len(arguments)} tasks)")
+    def run(self, task: Task, arguments: Sequence[Any]) -> list[Any]:
+        self.progress(f"{STEPS[task]} ({len(arguments)} tasks)")
         futures = [
             self.dask.submit(_work, self.job, task, number, _Opaque(argument), pure=False)
             for number, argument in enumerate(arguments)
@@ -120,51 +128,43 @@ class _Opaque:
     value: Any = field(repr=False)
 
 
-def _work(job: Job, task: by_regions.Task, number: int, argument: _Opaque) -> Any:
-    """Do a task at most once, though a worker that dies after its commit has it run again."""
+def _work(job: Job, task: Task, number: int, argument: _Opaque) -> Any:
+    """Do a task at most once. Dask runs it again if a worker dies just after its commit."""
     name = f"{task.__name__} {number}"
-    with job.store(snapshot=True) as reading, job.store(snapshot=False) as store:
-        db = store.db
+    with job.opened(snapshot=True) as reading, job.opened(snapshot=False) as stored:
+        db = stored.db
         if db.rows(
             f"INSERT INTO {job.done} VALUES ($1::text) ON CONFLICT DO NOTHING RETURNING 1", name
         ):
-            result = json.dumps(task(store, reading.source, argument.value))
+            result = json.dumps(task(stored, reading.source, argument.value))
             db.rows(f"UPDATE {job.done} SET result = $2::text WHERE task = $1::text", name, result)
         row = db.rows(f"SELECT result FROM {job.done} WHERE task = $1::text", name)[0]
     return json.loads(row["result"])
 
 
-def _build(store: Store, dask: distributed.Client, dsn: str, progress: Progress) -> Outcome:
-    """Workers commit as they go, where no reader looks; the caller's commit then shows it all.
+def _build(stored: Generation, dask: distributed.Client, dsn: str, progress: Progress) -> Outcome:
+    """Workers commit as they go, but readers see none of it until the caller commits.
 
-    Tiles go in under the new generation. Rows and scores go straight into their tables while the
-    views show nothing, before the first build; after it, they wait in scratch tables.
+    Tiles are hidden by having the new generation's number. In the first build, rows and scores go
+    straight into their tables, since the views show nothing yet. In a later build they wait in
+    scratch tables, and are copied over at the end.
     """
-    db, tracked, budget = store.db, store.tracked, resources()
-    is_first = tracked.generation is None and not db.rows(
-        f"SELECT 1 FROM {store.table('scores')} WHERE location = {NOWHERE}"
-    )
-    staging = "" if is_first else f"_{store.generation}"
+    db, tracked, budget = stored.db, stored.tracked, resources()
+    is_first = tracked.generation is None and not row_tables.has_nowhere(stored)
     if is_first:
-        clear(store)
+        row_tables.clear(stored)
     workers = dask.scheduler_info(n_workers=-1)["workers"].values()
-    # Half of a thread's share, for Dask pauses a worker well before its limit.
+    # A task may use half of its thread's share, because Dask pauses a worker well before its limit.
     shares = [w["memory_limit"] // (2 * w["nthreads"]) for w in workers if w["memory_limit"]]
     budget.max_memory = min([budget.max_memory, *shares])
     snapshot = db.rows("SELECT pg_export_snapshot() AS name")[0]["name"]
     job = Job(
-        dsn, snapshot, tracked, store.generation, store.dimensions, staging, budget.max_memory
+        dsn, snapshot, tracked, stored.number, stored.dimensions, not is_first, budget.max_memory
     )
     runner = ClusterRunner(dask, job, progress, max(2, sum(w["nthreads"] for w in workers)))
-    staged = replace(store, staging=staging)
-    outcome = by_regions.build_by_regions(staged, runner)
+    target = replace(stored, is_staged=not is_first)
+    outcome = by_regions.build_by_regions(target, runner)
     progress("Indexing and committing")
-    if staging:
-        clear(store)
-        columns = store.row_columns
-        db.rows(
-            f"INSERT INTO {store.table('rows')} ({columns}) "
-            f"SELECT {columns} FROM {staged.table('rows')};"
-            f"INSERT INTO {store.table('scores')} SELECT * FROM {staged.table('scores')}"
-        )
+    if not is_first:
+        row_tables.publish(target)
     return outcome

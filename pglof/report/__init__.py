@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pglof.client import Client
-from pglof.database.calls.baselines import open_baseline
+from pglof.database.calls.overview import Overview
 from pglof.report.contents import gather
 from pglof.report.page import render
 from pglof.spec.errors import LofError
@@ -30,5 +30,5 @@ def write_report(
         raise LofError(f"top must be from 1 to {MAX_TOP:,}, not {top}")
     asked, oid = Options(**options), client.oid(source)
     with client.transaction() as db:
-        contents = gather(open_baseline(db, oid, asked, named=True), source, oid, asked, top)
+        contents = gather(Overview(db, oid, asked), source, asked, top)
     Path(path).write_bytes(render(contents))

@@ -4,20 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any
 
 import numpy as np
 
-from pglof.database.calls.analysis import axis_names
-from pglof.database.calls.baselines import Baseline
-from pglof.database.calls.survey import Picked, survey
-from pglof.database.wire.connection import literal
-from pglof.engine.runtime.kernels import Floats
+from pglof.database.calls.overview import Overview
+from pglof.database.scored.scored_source import Picked
 from pglof.report.details import explain
 from pglof.report.histogram import histogram
 from pglof.report.projection import Projection
 from pglof.spec.options import Options
+from pglof.spec.wording import as_sql
 
 HIGHEST = 10_000
 SAMPLE = 30_000
@@ -26,66 +25,62 @@ TOP = 300
 # A source as small as this has every row explained.
 SMALL = 2000
 LETTERS = 120
-# Bounds on the numbers that are read, and on those that explaining holds: k lists of k a row.
+# The most coordinates to read, and the most list entries to hold. Explaining a row takes k * k.
 _COORDINATES = 10_000_000
 _LIST_ENTRIES = 10_000_000
 
 Contents = dict[str, Any]
 
 
-def gather(baseline: Baseline, name: str, oid: int, asked: Options, top: int | None) -> Contents:
-    source, found = baseline.source, survey(baseline)
-    settings, totals, names = source.settings, found.totals, axis_names(source)
+def gather(overview: Overview, name: str, asked: Options, top: int | None) -> Contents:
+    source, found = overview.source, overview.scored
+    settings, totals, names = source.settings, found.totals, source.coordinates.axis_names
     share = min(1, _COORDINATES / (len(names) * (HIGHEST + SAMPLE)))
-    highest, sample = found.scored(int(share * HIGHEST), int(share * SAMPLE))
+    highest, sample = found.highest_and_sample(int(share * HIGHEST), int(share * SAMPLE))
     unscored = found.unscored(UNSCORED)
     examples = np.concatenate([highest.coordinates, sample.coordinates])
-    projection = Projection(names, examples, settings)
-
-    def cutoffs(rows: Picked) -> Floats:
-        reference, places = baseline.reference(rows.labels)
-        return np.append(reference.fitted.cutoffs, np.inf)[places[rows.groups]]
+    projection = Projection(overview, examples)
 
     def columns(rows: Picked) -> dict[str, list[Any]]:
         return {
             "keys": [_shortened(key) for key in rows.keys],
             "values": [_numbers(row) for row in projection.values(rows.coordinates).tolist()],
-            "drawable": projection.drawable(rows.coordinates).astype(int).tolist(),
+            "drawable": overview.are_usable(rows.coordinates).astype(int).tolist(),
             "lof": _numbers(rows.lof.tolist()),
-            "flagged": (rows.lof > cutoffs(rows)).astype(int).tolist(),
+            "flagged": (rows.lof > overview.cutoffs(rows)).astype(int).tolist(),
             "groups": _group_names(rows),
         }
 
     def explained(rows: Picked, count: int) -> dict[str, Any]:
-        details, locations = explain(baseline, rows.first(count))
-        return {"details": details, "neighbors": columns(found.at(locations))}
+        details, neighbors = explain(overview, rows.first(count))
+        return {"details": details, "neighbors": columns(neighbors)}
 
     top = top or (SMALL if totals.rows <= SMALL else TOP)
     top = min(top, _LIST_ENTRIES // (settings.ks[-1] * max(settings.ks[-1], len(names))))
     threshold = settings.threshold
     if settings.contamination is not None:
-        limits = cutoffs(highest)
+        limits = overview.cutoffs(highest)
         # Each group has its own cut-off. The line starts at the lowest.
         threshold = float(min(limits[limits < highest.lof], default=threshold))
     ks = settings.ks
     return {
         "source": name,
-        "relation": source.db.rows("SELECT $1::bigint::regclass::text AS name", oid)[0]["name"],
+        "relation": overview.name_in_sql,
         "written": f"{datetime.now(timezone.utc):%Y-%m-%d %H:%M} UTC",
         "options": {
             "k": f"{ks[0]} to {ks[-1]}" if len(ks) > 1 else ks[0],
-            **{key: value for key, value in source.options.given().items() if key[0] != "k"},
+            **replace(source.options, k=None, k_max=None).given(),
         },
-        "arguments": "".join(f", {key} => {_sql(value)}" for key, value in asked.given().items()),
+        "arguments": "".join(f", {key} => {as_sql(value)}" for key, value in asked.given().items()),
         "key": ", ".join(column.name for column in source.key.columns),
         "partition": ", ".join(column.name for column in source.partition),
-        "probability": settings.method == "loop",
+        "probability": settings.method.is_probability,
         "threshold": threshold,
         "contamination": settings.contamination,
         "totals": {"rows": totals.rows, "scored": totals.scored, "outliers": totals.outliers},
         "freshness": found.freshness and found.freshness._asdict(),
         "projection": projection.describe(),
-        "histogram": histogram(found, threshold, settings.method == "loop"),
+        "histogram": histogram(found, threshold, settings.method.is_probability),
         "highest": {"rows": columns(highest), **explained(highest, top)},
         "unscored": {"rows": columns(unscored), **explained(unscored, UNSCORED)},
         "sample": {"rows": columns(sample), "details": []},
@@ -122,9 +117,3 @@ def _numbers(values: Sequence[float]) -> list[float | str]:
     """JSON has no NaN or infinity, so they go as the texts that JavaScript's Number() reads."""
     names = {math.inf: "Infinity", -math.inf: "-Infinity"}
     return [value if math.isfinite(value) else names.get(value, "NaN") for value in values]
-
-
-def _sql(value: Any) -> str:
-    if isinstance(value, tuple):
-        return f"ARRAY[{', '.join(map(literal, value))}]"
-    return literal(value) if isinstance(value, str) else repr(value)

@@ -5,28 +5,22 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from pglof.database.calls.analysis import axis_names
-from pglof.database.calls.baselines import Baseline
-from pglof.database.calls.survey import Picked
-from pglof.engine.analysis import checks, explanation
-from pglof.engine.metrics import SCORABLE, embed
-from pglof.engine.runtime.kernels import Floats, Index, Ints
-from pglof.engine.scoring.baseline import Reference, RowScores, for_rows, place
-from pglof.spec.options import PROBLEMS
+from pglof.database.calls.overview import Overview
+from pglof.database.scored.scored_source import Picked
+from pglof.spec.problems import PROBLEMS
 
 NEIGHBORS = 50
 CONTRIBUTIONS = 6
 
 
-def explain(baseline: Baseline, rows: Picked) -> tuple[list[dict[str, Any]], Ints]:
-    """Each row's details, and the locations that their `neighbors` are places in."""
-    reference, places = baseline.reference(rows.labels)
-    groups = places[rows.groups]
-    found = explanation.explain(reference, rows.coordinates, groups)
+def explain(overview: Overview, rows: Picked) -> tuple[list[dict[str, Any]], Picked]:
+    """Each row's details, and the rows that their `neighbors` are places in."""
+    found, failures = overview.examine(rows)
     listed = [each.locations[:NEIGHBORS] for each in found]
     locations = np.unique(np.concatenate([np.empty(0, np.int64), *listed]))
-    names = axis_names(baseline.source)
+    names = overview.source.coordinates.axis_names
     details: list[dict[str, Any]] = [
         {
             "summary": each.summary,
@@ -38,31 +32,13 @@ def explain(baseline: Baseline, rows: Picked) -> tuple[list[dict[str, Any]], Int
         }
         for each, nearest in zip(found, listed, strict=True)
     ]
-    scores = _as_a_check_scores(baseline, reference, rows, groups)
-    failures = checks.check(reference, rows.coordinates, groups, scores, None, set())
     for row, problem, hint in zip(failures.rows, failures.problems, failures.hints, strict=True):
         details[row].update(problem=PROBLEMS[problem], hint=hint)
-    return details, locations
+    return details, overview.scored.rows_at(locations)
 
 
-def _contributions(names: list[str], shares: Floats | None) -> list[tuple[str, float]]:
+def _contributions(names: list[str], shares: NDArray[np.float64] | None) -> list[tuple[str, float]]:
     if shares is None or len(shares) == 1:
         return []
     largest = np.argsort(-shares, kind="stable")[:CONTRIBUTIONS]
     return [(names[at], round(float(shares[at]), 3)) for at in largest]
-
-
-def _as_a_check_scores(
-    baseline: Baseline, reference: Reference, rows: Picked, groups: Index
-) -> RowScores:
-    """The rows' stages, flagged by a check's stricter rule."""
-    strict = baseline.source.options.settings(strict=True)
-    points, cause = embed(rows.coordinates, strict.spherical)
-    usable = np.flatnonzero(cause == SCORABLE)
-    placed = place(reference, points[usable], groups[usable], new=False)
-    cutoffs = reference.fitted.cutoffs[groups[usable]]
-    if strict.contamination is None:
-        cutoffs = np.full(len(usable), strict.threshold)
-    entry = np.full(len(cause), -1)
-    entry[usable] = np.arange(len(usable))
-    return for_rows(placed.scores, cutoffs, entry, cause)

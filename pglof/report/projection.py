@@ -5,26 +5,28 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.linalg import eigh
 
-from pglof.engine.metrics import SCORABLE, embed
-from pglof.engine.runtime.kernels import Floats
-from pglof.spec.options import Settings
+from pglof.database.calls.overview import Overview
+
+Floats = NDArray[np.float64]
 
 # With more dimensions than this, a row's own coordinates are neither drawn nor listed.
 FEW = 3
 
 
 class Projection:
-    def __init__(self, names: list[str], examples: Floats, settings: Settings) -> None:
+    def __init__(self, overview: Overview, examples: Floats) -> None:
         """`examples` are the scored rows that principal components are fitted on."""
-        self._settings, self._names = settings, names
+        self._overview, self._settings = overview, overview.source.settings
+        self._names = names = overview.source.coordinates.axis_names
         if len(names) > FEW:
             self._fit(examples if len(examples) > 1 else np.zeros((2, len(names))))
 
     def describe(self) -> dict[str, Any]:
         names, settings = self._names, self._settings
-        if settings.spherical:
+        if settings.metric.is_geographic:
             return {"kind": "map", "columns": ["latitude", "longitude"], "axes": ["", ""]}
         if len(names) == 1:
             return {"kind": "line", "columns": names, "axes": [names[0], "score"]}
@@ -40,12 +42,9 @@ class Projection:
         """The coordinates where they are few, or else their first two components."""
         if len(self._names) <= FEW:
             return coordinates
-        usable = self.drawable(coordinates)[:, None]
+        usable = self._overview.are_usable(coordinates)[:, None]
         centered = np.where(usable, coordinates, np.nan) - self._center
         return np.asarray(centered / self._spread @ self._axes)
-
-    def drawable(self, coordinates: Floats) -> np.ndarray:
-        return np.asarray(embed(coordinates, self._settings.spherical)[1] == SCORABLE)
 
     def _fit(self, examples: Floats) -> None:
         self._center = examples.mean(axis=0)

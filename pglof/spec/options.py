@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from pglof.spec.errors import PAST_LIMIT, LofError
 
@@ -14,19 +14,26 @@ DEFAULT_K = 20
 MAX_K = 1000
 MAX_DIMENSIONS = 2000
 MAX_GRID = 200
-PROBLEMS = (
-    "missing",
-    "out_of_range",
-    "null_island",
-    "too_few_points",
-    "misplaced",
-    "outlier",
-    "pile",
-)
+# Tuning chooses these options, so it cannot be given them.
+TUNED = ("k", "k_max", "threshold", "contamination")
 
 
-def _option(sql_type: str, help: str, *choices: str) -> Any:
-    return field(default=None, metadata={"sql": sql_type, "help": help, "choices": choices})
+class Kind(NamedTuple):
+    """How an argument is declared in SQL and on the command line."""
+
+    sql_type: str
+    help: str
+    choices: tuple[str, ...] = ()
+    least: int | None = None  # Of a whole number.
+
+
+def declared(sql_type: str, help: str, *choices: str, least: int | None = None) -> dict[str, Kind]:
+    """The metadata of a dataclass field that is an argument."""
+    return {"kind": Kind(sql_type, help, choices, least)}
+
+
+def _option(sql_type: str, help: str, *choices: str, least: int | None = None) -> Any:
+    return field(default=None, metadata=declared(sql_type, help, *choices, least=least))
 
 
 @dataclass(frozen=True)
@@ -46,20 +53,18 @@ class Options:
     contamination: float | None = _option("float8", "Flag this share of the rows instead.")
     partition_by: Sequence[str] | None = _option("text[]", "Score each group apart.")
     scale: str | None = _option("text", "Scale each column.", "minmax", "standard", "robust")
-    components: int | None = _option("integer", "Keep this many principal components.")
+    components: int | None = _option("integer", "Keep this many principal components.", least=1)
 
     def __post_init__(self) -> None:
-        for option in fields(self):
-            value = getattr(self, option.name)
-            if value is not None:
-                object.__setattr__(self, option.name, _cleaned(option.name, value, option.metadata))
+        for option in fields(Options):
+            if (value := getattr(self, option.name)) is not None:
+                cleaned = checked(option.name, value, option.metadata["kind"])
+                object.__setattr__(self, option.name, cleaned)
         check_k("k", self.k)
         check_k("k_max", self.k_max)
         check_contamination(self.contamination)
         if self.threshold is not None and not 0 <= self.threshold < math.inf:
             raise LofError(f"threshold must be a finite number, 0 or more, not {self.threshold}")
-        if self.components is not None and self.components < 1:
-            raise LofError(f"components must be 1 or more, not {self.components}")
         if self.columns == ():
             raise LofError("columns is empty", "Name the coordinate columns, or leave it out.")
         if self.threshold is not None and self.contamination is not None:
@@ -70,78 +75,14 @@ class Options:
 
     def given(self) -> dict[str, Any]:
         """The options that are set."""
-        return {name: value for name, value in vars(self).items() if value is not None}
+        values = {option.name: getattr(self, option.name) for option in fields(Options)}
+        return {name: value for name, value in values.items() if value is not None}
 
     def over(self, base: Options) -> Options:
         """These options, with `base` supplying those left out."""
         if self.threshold is not None or self.contamination is not None:
             base = replace(base, threshold=None, contamination=None)
         return replace(base, **self.given())
-
-    def settings(self, strict: bool = False) -> Settings:
-        """Fill in the defaults. `strict` picks a check's threshold rather than a flag's."""
-        k = self.k or DEFAULT_K
-        method = self.method or "lof"
-        if self.k_max is not None and self.k_max < k:
-            raise LofError(
-                f"k_max = {self.k_max} is below k = {k}", "Pass a smaller k or a larger k_max."
-            )
-        if self.k_max is not None and self.k_max - k >= MAX_GRID:
-            raise LofError(
-                f"k = {k} to k_max = {self.k_max} is more than {MAX_GRID} values of k",
-                f"Pass a k_max of {k + MAX_GRID - 1} or less.",
-                PAST_LIMIT,
-            )
-        for name in ("scale", "components"):
-            if self.metric == "haversine" and getattr(self, name) is not None:
-                raise LofError(
-                    f"{name} cannot be used with metric haversine",
-                    f"Leave {name} out, or pass metric => 'euclidean'.",
-                )
-        if method == "loop" and self.duplicates == "keep":
-            raise LofError(
-                "method loop cannot be used with duplicates keep",
-                "Pass duplicates => 'distinct' or 'collapse'.",
-            )
-        if method == "loop" and self.threshold is not None and self.threshold >= 1:
-            raise LofError(
-                f"threshold = {self.threshold:g} flags nothing under method loop",
-                "loop is a probability: pass a threshold below 1.",
-            )
-        usual = (0.99 if strict else 0.9) if method == "loop" else (10.0 if strict else 2.0)
-        return Settings(
-            ks=tuple(range(k, (self.k_max or k) + 1)),
-            metric=self.metric or "euclidean",
-            duplicates=self.duplicates or "distinct",
-            method=method,
-            threshold=usual if self.threshold is None else self.threshold,
-            contamination=self.contamination,
-            scale=self.scale,
-            components=self.components,
-        )
-
-
-@dataclass(frozen=True)
-class Settings:
-    """Everything that decides a score, with nothing left to a default."""
-
-    ks: tuple[int, ...]
-    metric: str
-    duplicates: str
-    method: str
-    threshold: float
-    contamination: float | None
-    scale: str | None
-    components: int | None
-
-    @property
-    def spherical(self) -> bool:
-        return self.metric == "haversine"
-
-    @property
-    def is_local(self) -> bool:
-        """Whether a score depends only on the rows near it."""
-        return self.scale is None and self.components is None and self.method != "loop"
 
 
 def check_k(name: str, k: int | None) -> None:
@@ -167,21 +108,24 @@ def check_contamination(share: float | None) -> None:
         )
 
 
-def _cleaned(name: str, value: Any, declared: Mapping[str, Any]) -> Any:
-    if choices := declared["choices"]:
-        if str(value).strip().lower() not in choices:
-            raise LofError(f'unknown {name} "{value}"', f"Pass one of: {', '.join(choices)}.")
+def checked(name: str, value: Any, kind: Kind) -> Any:
+    """An argument's value in its plain Python type. Raises if it is not of its kind."""
+    if kind.choices:
+        if str(value).strip().lower() not in kind.choices:
+            raise LofError(f'unknown {name} "{value}"', f"Pass one of: {', '.join(kind.choices)}.")
         return value.strip().lower()
-    if declared["sql"] == "integer":
+    if kind.sql_type == "integer":
         if not isinstance(value, Integral) or isinstance(value, bool):
             raise LofError(f"{name} must be a whole number, not {value!r}")
+        if kind.least is not None and int(value) < kind.least:
+            raise LofError(f"{name} must be {kind.least} or more, not {value}")
         return int(value)
-    if declared["sql"] == "float8":
+    if kind.sql_type == "float8":
         # JSON has no NaN or Infinity, so SQL sends those as text.
         if not isinstance(value, Real) and value not in ("NaN", "Infinity", "-Infinity"):
             raise LofError(f"{name} must be a number, not {value!r}")
         return float(value)
-    if declared["sql"] == "text[]":
+    if kind.sql_type == "text[]":
         names = (value,) if isinstance(value, str) else tuple(value)
         if not all(isinstance(item, str) for item in names):
             raise LofError(f"{name} must be a flat list of column names, with no NULL")

@@ -1,29 +1,19 @@
 -- Starting, refreshing and ending stored stages.
 
-CREATE OR REPLACE FUNCTION @public@.lof_track(
-    source regclass, k integer DEFAULT NULL, @options@,
-    name text DEFAULT NULL, build boolean DEFAULT true
-) RETURNS regclass
-LANGUAGE sql VOLATILE
-RETURN (pglof.act('track', jsonb_build_object(
-    'source', source::oid::bigint, 'k', k, @options_json@, 'name', name, 'build', build
-)) -> 0 ->> 'view')::regclass;
+CREATE OR REPLACE FUNCTION @public@.lof_track(@Track.arguments@)
+RETURNS regclass LANGUAGE sql VOLATILE
+RETURN (@Track.answer@ -> 0 ->> 'view')::regclass;
 
 COMMENT ON FUNCTION @public@.lof_track IS
 'Stores a table''s scores and logs its changes: SELECT lof_track(''sites'', 10). Makes the views
 sites_lof (or name), sites_lof_outliers and sites_lof_neighbors. Writers wait until it commits; with
 build => false that is at once, and the first lof_refresh builds. Takes the options of lof_scores.';
 
-CREATE OR REPLACE FUNCTION @public@.lof_refresh(
-    source regclass DEFAULT NULL, rebuild boolean DEFAULT false
-) RETURNS TABLE (view regclass, stage text, rows_changed bigint, duration interval)
+CREATE OR REPLACE FUNCTION @public@.lof_refresh(@Refresh.arguments@)
+RETURNS TABLE (@Refresh.columns@)
 LANGUAGE plpgsql VOLATILE ROWS 4 SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
-    RETURN QUERY
-    SELECT r.view::regclass, r.stage, r.rows_changed, make_interval(secs => r.duration)
-    FROM jsonb_to_recordset(pglof.act('refresh', jsonb_build_object(
-        'source', source::oid::bigint, 'rebuild', rebuild
-    ))) AS r(view text, stage text, rows_changed bigint, duration float8);
+    RETURN QUERY @Refresh.rows@;
 END $$;
 
 COMMENT ON FUNCTION @public@.lof_refresh IS
@@ -37,7 +27,8 @@ DECLARE
 BEGIN
     FOR t IN SELECT * FROM pglof.removable AS r WHERE relation IN (r.source, r.view) ORDER BY r.id LOOP
         PERFORM pglof.claim(t.id);
-        -- Dropping the triggers needs this lock. Writers take it before the log's, and so must we.
+        -- Dropping the triggers needs this lock. A writer locks the source before the log, so this
+        -- takes them in the same order, to avoid a deadlock.
         IF to_regprocedure(format('pglof_%s.log()', t.id)) IS NOT NULL
            AND pg_has_role(pglof.owner_of(t.source), 'USAGE') THEN
             EXECUTE format('LOCK TABLE %s', t.source);
@@ -46,7 +37,7 @@ BEGIN
     END LOOP;
 END $$;
 
-CREATE OR REPLACE FUNCTION @public@.lof_untrack(source regclass) RETURNS void
+CREATE OR REPLACE FUNCTION @public@.lof_untrack(@Untrack.arguments@) RETURNS void
 LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     IF EXISTS (SELECT FROM pglof.removable AS r WHERE lof_untrack.source IN (r.source, r.view)) THEN
@@ -64,7 +55,7 @@ COMMENT ON FUNCTION @public@.lof_untrack IS
 'Removes all that lof_track made, for one tracked view or for every view of a table:
 SELECT lof_untrack(''sites'').';
 
-CREATE OR REPLACE VIEW @public@.lof_status AS
+CREATE OR REPLACE VIEW @public@.lof_status (@status_columns@) AS
 SELECT t.view, t.source, (t.options ->> 'k')::integer AS k, t.options ->> 'metric' AS metric,
        t.options - 'k' - 'metric' AS options, t.rows, t.outliers,
        h.pending_changes, h.is_fresh, t.refreshed_at, h.problem

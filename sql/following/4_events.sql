@@ -1,8 +1,8 @@
 -- The event trigger's function, which hears of each ALTER, GRANT and REVOKE.
 
--- Follows a statement that may be another role's than the view's owner: a GRANT or a REVOKE, of
--- which PostgreSQL does not say what it was on, or a change to a table beneath the source.
--- So it runs none of the owner's code, waits only briefly, and lets no error out.
+-- Follows a GRANT or a REVOKE, whose object PostgreSQL does not report, or a change to a table that
+-- the source reads. The statement may come from a role that has nothing to do with the view. So
+-- this runs none of the view's owner's code, waits only briefly, and never fails the statement.
 CREATE OR REPLACE FUNCTION pglof.follow_from_afar(t pglof.records, command text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = '2s' AS $$
 BEGIN
@@ -19,6 +19,7 @@ EXCEPTION WHEN OTHERS THEN
         t.view, SQLSTATE;
 END $$;
 
+-- Follows a change to the source itself.
 CREATE OR REPLACE FUNCTION pglof.follow_alter(t pglof.records) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -30,20 +31,21 @@ BEGIN
     EXCEPTION WHEN insufficient_privilege THEN
         RAISE WARNING 'the stored stages of % cannot follow this: %', t.view, SQLERRM;
     END;
-    -- Writes through a parent pass the statement triggers by, and it may be gone before the next
-    -- refresh.
+    -- Writes through a parent table do not fire the statement triggers. The parent may be gone
+    -- again before the next refresh, so the need for a rebuild is noted now.
     IF t.watched AND pglof.trigger_state(t.id, t.source) = 'unfit'
        AND EXISTS (SELECT FROM pg_inherits AS i WHERE i.inhrelid = t.source) THEN
         UPDATE pglof.tracked SET fingerprint = '' WHERE id = t.id AND fingerprint <> '';
     END IF;
-    SELECT v.view || ' can no longer be refreshed: ' || pglof.fault(v) INTO fault
-    FROM pglof.visible AS v WHERE v.id = t.id;
+    SELECT v.view || ' can no longer be refreshed: ' || pglof.fault_text(f.cause, f.remedy)
+    INTO fault FROM pglof.visible AS v, pglof.fault(v) AS f WHERE v.id = t.id;
     IF fault IS NOT NULL THEN
         RAISE WARNING USING MESSAGE = fault;
     END IF;
 END $$;
 
--- The tracked views that a statement may concern. Most DDL concerns none, and should cost little.
+-- The tracked views that a statement may concern. Most DDL concerns none, and should cost little,
+-- so each OFFSET 0 keeps its lookup an index probe rather than a join that could scan a catalog.
 CREATE OR REPLACE FUNCTION pglof.concerned(command text, altered oid[]) RETURNS integer[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$

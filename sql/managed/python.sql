@@ -9,8 +9,7 @@ BEGIN
     RAISE feature_not_supported USING
         MESSAGE = format('lof_%s needs PL/Python, and pglof is installed here without it', call),
         HINT = format('Run this from a client instead: pglof %s %s',
-                      CASE call WHEN 'assert' THEN 'check' WHEN 'predict_all' THEN 'predict'
-                      ELSE call END,
+                      @commands@::jsonb ->> call,
                       (pglof.as_text(arguments)::jsonb ->> 'source')::oid::regclass);
 END $$;
 

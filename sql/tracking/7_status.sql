@@ -1,12 +1,16 @@
 -- Whether stored scores are current, and if not, why.
 
--- Changes whenever the source may have changed in a way that no trigger saw: TRUNCATE, a rewrite,
--- ATTACH, DETACH, a restore, or triggers that for a while were off or could not write to the log.
+-- A hash that changes whenever the source may have changed in a way that no trigger saw: TRUNCATE,
+-- a rewrite, ATTACH, DETACH, a restore, or a time when the triggers were off or could not log.
 --
--- A catalog row's xmin and ctid name one version of it, also within a transaction, after a crash
--- and on a standby. Those of a column show that the table has had a parent, through which writes
--- pass its statement triggers by. Where pglof does not hear of that, every column must be watched,
--- since a parent need share no tracked one. Logged keys are text, so their types' labels count too.
+-- It is made of the xmin and ctid of catalog rows. Together they name one version of a row, even
+-- within a transaction, after a crash and on a standby.
+--
+-- Writes through a parent table do not fire the source's statement triggers, and the parent may be
+-- gone again by the next refresh. But it leaves new versions of the columns that it shared. Those
+-- need not be stored columns, so without the event trigger every column is hashed.
+--
+-- Keys are logged as text, so the enum labels and the fields of the key's types are hashed too.
 CREATE OR REPLACE FUNCTION pglof.fingerprint(
     tracked integer, source regclass, reads text[], key_count integer, options jsonb
 ) RETURNS text LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
@@ -56,8 +60,8 @@ BEGIN
     );
 END $$;
 
--- 'on' if every write fires a trigger; 'unfit' if the triggers are enabled for the wrong kind of
--- write, which a refresh mends; 'off' if one is disabled or gone.
+-- 'on' if every write fires a trigger, and 'off' if a trigger is disabled or gone. Otherwise it is
+-- 'unfit': the triggers are enabled for the wrong kinds of write, which a refresh mends.
 CREATE OR REPLACE FUNCTION pglof.trigger_state(tracked integer, source regclass) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
@@ -80,7 +84,8 @@ BEGIN
     );
 END $$;
 
--- Each stored column, beside the source's column that it now stands for, if there is one.
+-- Each stored column, with the source's column that it now stands for, if there is one. OFFSET 0
+-- keeps the lookup of each an index probe, rather than a join that could scan pg_attribute.
 CREATE OR REPLACE FUNCTION pglof.stored_columns(t pglof.visible)
 RETURNS TABLE (place bigint, first_name text, name text, stored_type oid, type oid, has_new_type boolean)
 LANGUAGE plpgsql STABLE ROWS 4 SET search_path = pg_catalog, pg_temp
@@ -105,65 +110,81 @@ BEGIN
         OFFSET 0) AS s ON true;
 END $$;
 
--- What stops a refresh altogether, with the way to mend it; NULL if nothing does.
-CREATE OR REPLACE FUNCTION pglof.fault(t pglof.visible) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
+-- What stops a refresh altogether, and what to run to mend it. The cause is NULL if nothing does.
+CREATE OR REPLACE FUNCTION pglof.fault(
+    t pglof.visible, OUT cause text, OUT remedy text, OUT must_track_again boolean
+) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     storage oid := to_regnamespace('pglof_' || t.id);
     logger oid := (SELECT proowner FROM pg_proc
                    WHERE (proname, pronargs, pronamespace) = ('log', 0, storage));
-    fault text;
     names text[];
 BEGIN
     IF t.view IS NULL AND (SELECT count(*) >= 3 FROM pglof.views_of(t.id) WHERE NOT is_inner) THEN
-        RETURN format('its first view has a new owner, or has lost the rule pglof_%s: '
-                      'run ALTER VIEW ... OWNER TO %s, or lof_untrack and lof_track again',
-                      t.id, t.owner::regrole);
+        cause := format('its first view has a new owner, or has lost the rule pglof_%s', t.id);
+        remedy := format('ALTER VIEW ... OWNER TO %s, or lof_untrack and lof_track again',
+                         t.owner::regrole);
     ELSIF t.view IS NULL THEN
-        RETURN 'the source or the view was dropped: lof_refresh() removes what is left, '
-               'once no view of yours depends on it';
+        cause := 'the source or the view was dropped: lof_refresh() removes what is left, '
+                 'once no view of yours depends on it';
     ELSIF t.is_ended THEN
-        fault := 'the source has a new owner, who could not be given the stored stages';
+        cause := 'the source has a new owner, who could not be given the stored stages';
     ELSIF pglof.owner_of(t.source) <> t.owner THEN
-        RETURN 'the source has a new owner: run lof_refresh as that role';
+        cause := 'the source has a new owner';
+        remedy := 'lof_refresh as that role';
     ELSIF pglof.may_log(t.id, t.owner) IS NOT TRUE THEN
-        RETURN 'its owner has lost the grants on pglof''s log: run pglof install';
+        cause := 'its owner has lost the grants on pglof''s log';
+        remedy := 'pglof install';
     ELSIF logger <> t.owner THEN
-        fault := 'its trigger function has a new owner';
+        cause := 'its trigger function has a new owner';
     ELSE
         SELECT min(CASE
                    WHEN c.name IS NULL THEN format('column %I of the source is gone', c.first_name)
                    WHEN c.has_new_type
                        THEN format('column %I of the source has a new type', c.first_name) END),
                array_agg(c.name ORDER BY c.place)
-        INTO fault, names FROM pglof.stored_columns(t) AS c;
-        IF fault IS NULL AND t.watched
+        INTO cause, names FROM pglof.stored_columns(t) AS c;
+        IF cause IS NULL AND t.watched
            AND pglof.key_equality(t.source, names[:t.key_count]) IS NULL THEN
-            fault := 'the source''s key is no longer unique';
+            cause := 'the source''s key is no longer unique';
         END IF;
     END IF;
-    RETURN fault || format(': run lof_untrack(%L), then lof_track again', t.view);
+    must_track_again := cause IS NOT NULL AND remedy IS NULL AND t.view IS NOT NULL;
+    IF must_track_again THEN
+        remedy := format('lof_untrack(%L), then lof_track again', t.view);
+    END IF;
 END $$;
 
--- Why changes may go unseen, so that every refresh is a rebuild; NULL if none can.
-CREATE OR REPLACE FUNCTION pglof.blind_spot(t pglof.visible) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
+-- A fault as one sentence, or NULL if there is none.
+CREATE OR REPLACE FUNCTION pglof.fault_text(cause text, remedy text) RETURNS text
+LANGUAGE sql IMMUTABLE RETURN cause || coalesce(': run ' || remedy, '');
+
+-- Why changes may go unseen, so that every refresh is a rebuild. The problem is NULL if none can.
+CREATE OR REPLACE FUNCTION pglof.blind_spot(
+    t pglof.visible, OUT problem text, OUT needs_new_triggers boolean
+) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     why text := pglof.unwatchable(t.source);
 BEGIN
+    needs_new_triggers := false;
     IF why IS NOT NULL OR NOT t.watched THEN
-        RETURN coalesce(why, 'the source had no key that triggers can log when it was tracked')
-            || ', so changes go unseen and each lof_refresh is a rebuild';
+        problem := coalesce(why, 'the source had no key that triggers can log when it was tracked')
+                || ', so changes go unseen and each lof_refresh is a rebuild';
+        RETURN;
     END IF;
-    RETURN CASE pglof.trigger_state(t.id, t.source)
-        WHEN 'off' THEN format('pglof''s triggers are disabled or gone: run ALTER TABLE %s ENABLE '
-                               'TRIGGER USER, or lof_untrack and lof_track again', t.source)
-        WHEN 'unfit' THEN 'pglof''s triggers miss some kinds of write: lof_refresh resets them'
-    END;
+    CASE pglof.trigger_state(t.id, t.source)
+    WHEN 'off' THEN
+        problem := format('pglof''s triggers are disabled or gone: run ALTER TABLE %s ENABLE '
+                          'TRIGGER USER, or lof_untrack and lof_track again', t.source);
+    WHEN 'unfit' THEN
+        problem := 'pglof''s triggers miss some kinds of write: lof_refresh resets them';
+        needs_new_triggers := true;
+    ELSE NULL;
+    END CASE;
 END $$;
 
--- Whether the stored tables have row-level security just where the source has.
+-- Whether the stored tables have row-level security if, and only if, the source has it.
 CREATE OR REPLACE FUNCTION pglof.follows_policies(tracked integer, source regclass) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -175,8 +196,8 @@ BEGIN
         IS NOT FALSE;
 END $$;
 
--- Notes why a refresh failed, or with NULL that one went through. Only the SQLSTATE is kept, as
--- the five bytes of a number: a message could show the source's values to those who may not read.
+-- Notes the SQLSTATE of a failed refresh, as the five bytes of a number. NULL notes a success.
+-- The message is not kept, because it could show the source's values to roles that may not read.
 CREATE OR REPLACE FUNCTION pglof.note_outcome(tracked integer, failure text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -198,16 +219,18 @@ LANGUAGE sql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
     FROM encode(substr(int8send(note), 4), 'escape') AS state WHERE note <> 0
 $$;
 
+-- The columns of lof_status that say whether a view is fresh.
 CREATE OR REPLACE FUNCTION pglof.health(
     t pglof.visible, OUT pending_changes bigint, OUT is_fresh boolean, OUT problem text
 ) LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
--- One owner's lock on its log must not hold up the status of all.
+-- If one view's owner locks its log, the status of the other views must still come.
 SET lock_timeout = '10s' AS $$
 DECLARE
+    fault record := pglof.fault(t);
     failure bigint;
 BEGIN
     is_fresh := false;
-    problem := pglof.fault(t);
+    problem := pglof.fault_text(fault.cause, fault.remedy);
     BEGIN
         EXECUTE format('SELECT CASE WHEN $1 THEN count END, failure FROM pglof.pending_%s', t.id)
         INTO pending_changes, failure USING t.watched;
@@ -224,7 +247,7 @@ BEGIN
     ELSIF t.generation IS NULL THEN
         problem := 'it was never built: run lof_refresh';
     ELSE
-        problem := pglof.blind_spot(t);
+        problem := (pglof.blind_spot(t)).problem;
         IF t.fingerprint IS NULL THEN
             problem := coalesce(problem, 'pglof was upgraded: the next lof_refresh is a rebuild');
         ELSIF t.is_inherited THEN

@@ -3,12 +3,10 @@
 DO $$
 BEGIN
     IF pg_catalog.to_regtype('pglof.batch') IS NULL THEN
-        -- Some rows of a long result, column by column; or a short result; or an error.
+        -- One row from Python. It holds some rows of a long result, with an array for each column;
+        -- or a whole short result; or an error, as its SQLSTATE, message, hint and detail.
         CREATE TYPE pglof.batch AS (
-            int1 pglof.packed_int8, int2 pglof.packed_int8,
-            int3 pglof.packed_int8, int4 pglof.packed_int8,
-            float1 pglof.packed_float8, float2 pglof.packed_float8, float3 pglof.packed_float8,
-            text1 text[], text2 text[], result jsonb, error text[],
+            @batch_arrays@, result jsonb, error text[],
             -- What stands for NULL in the columns of integers.
             null_int bigint
         );
@@ -25,8 +23,7 @@ DECLARE
     detail text;
 BEGIN
     IF getdatabaseencoding() = 'SQL_ASCII' THEN
-        batch.text1 := pglof.narrowed(batch.text1);
-        batch.text2 := pglof.narrowed(batch.text2);
+        @narrow_batch_texts@
         batch.result := pglof.narrowed(batch.result);
         batch.error := pglof.narrowed(batch.error);
     END IF;
@@ -46,6 +43,7 @@ BEGIN
     RAISE USING ERRCODE = state, MESSAGE = message, HINT = hint, DETAIL = detail;
 END $$;
 
+-- Sends a notice or a warning. RAISE refuses a NULL hint, here as above.
 CREATE OR REPLACE FUNCTION pglof.tell(is_warning boolean, message text, hint text) RETURNS void
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -60,12 +58,14 @@ BEGIN
     END IF;
 END $$;
 
+-- Makes a call that only reads, and gives its short result.
 CREATE OR REPLACE FUNCTION pglof.answer(call text, arguments jsonb) RETURNS jsonb
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
     RETURN (SELECT (pglof.checked(b)).result FROM pglof.read(call, pglof.as_bytes(arguments)) AS b);
 END $$;
 
+-- The same for a call that writes.
 CREATE OR REPLACE FUNCTION pglof.act(call text, arguments jsonb) RETURNS jsonb
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN

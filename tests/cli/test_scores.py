@@ -56,7 +56,7 @@ def test_a_hint_gives_the_flag_to_pass(pglof):
     pglof.sql("ALTER TABLE sites ADD home_lat float8, ADD home_lon float8")
     told = pglof("scores", "sites", code=2).stderr
     assert told.startswith("ERROR:  ")
-    assert "On the command line: --columns " in told
+    assert "HINT:  Name them: --columns lat,lon." in told
 
 
 def test_neighbors_lists_k_for_each_row(pglof):

@@ -49,7 +49,7 @@ def test_one_error_is_logged_once_and_holds_up_nothing(pglof, capsys):
 
 
 def test_a_locked_view_is_passed_over(pglof, monkeypatch):
-    monkeypatch.setattr(worker, "LOCK_TIMEOUT", "20ms")
+    monkeypatch.setattr("pglof.hosts.psycopg.client.LOCK_TIMEOUT", "20ms")
     pglof("track", "sites", "--no-build")
     pglof("track", "sites", "--no-build", "--name", "second")
     with psycopg.connect(pglof.dsn) as other, Client(pglof.dsn) as client:

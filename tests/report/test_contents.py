@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from pglof.cli.commands.report import report
 from pglof.client import Client
-from pglof.database.calls import baselines
+from pglof.engine import pipeline
 from pglof.report import contents as gathering
 from pglof.report import page
 from pglof.spec.errors import LofError
@@ -178,8 +178,10 @@ def test_extension_types_will_do(dsn, db, load_sites, contents, value, kind):
 def test_a_table_is_scored_once_and_a_tracked_view_never(client, load_sites, contents, monkeypatch):
     load_sites(client.connection)
     client.call("track", source="sites")
-    fits, fit = [], baselines.fit
-    monkeypatch.setattr(baselines, "fit", lambda *given: fits.append(1) or fit(*given))
+    fits, fit = [], pipeline.fit
+    monkeypatch.setattr(
+        pipeline, "fit", lambda *given, **named: fits.append(1) or fit(*given, **named)
+    )
     assert contents(client, "sites_lof", threshold=1.1)["threshold"] == 1.1
     assert not fits
     contents(client, "sites")

@@ -5,16 +5,16 @@ from typing import Any
 import click
 
 from pglof.cli.connection import connect, dsn_option
-from pglof.cli.options import list_option, score_options, score_options_except
+from pglof.cli.options import call_options, option_of
 from pglof.cli.output import Output, output_options
 from pglof.cli.text import inert
+from pglof.spec.calls import Explain, Predict, Tune
+from pglof.spec.options import TUNED
 
 
 @click.command()
-@click.argument("source")
-@click.argument("key")
 @dsn_option
-@score_options
+@call_options(Explain)
 @output_options()
 def explain(dsn: str, output: Output, **arguments: Any) -> None:
     """Say why a row has its score.
@@ -44,17 +44,10 @@ def explain(dsn: str, output: Output, **arguments: Any) -> None:
 
 
 @click.command()
-@click.argument("source")
-@click.argument("candidates", required=False)
 @dsn_option
-@list_option(
-    "--point",
-    item=click.FLOAT,
-    metavar="X,Y",
-    help="One new point: latitude,longitude under haversine.",
-)
-@list_option("--partition", metavar="A,B", help="The point's values of the --partition-by columns.")
-@score_options
+@call_options(Predict, "point")
+@click.argument("candidates", required=False)
+@option_of(Predict, "point")
 @output_options("geojson")
 def predict(
     dsn: str,
@@ -86,16 +79,8 @@ def predict(
 
 
 @click.command()
-@click.argument("source")
 @dsn_option
-@list_option("--ks", item=click.INT, metavar="K,K", help="The values of k to try (10 to 50).")
-@list_option(
-    "--contaminations",
-    item=click.FLOAT,
-    metavar="C,C",
-    help="The shares of outliers to try (0.01 to 0.10).",
-)
-@score_options_except("k", "k_max", "threshold", "contamination")
+@call_options(Tune, *TUNED)
 @output_options()
 def tune(dsn: str, output: Output, **arguments: Any) -> None:
     """Choose k and contamination together.

@@ -6,33 +6,19 @@ from typing import Any
 import click
 
 from pglof.cli.connection import connect, dsn_option
-from pglof.cli.options import list_option, score_options
+from pglof.cli.options import call_options
 from pglof.cli.output import Output, output_options
 from pglof.cli.text import inert
+from pglof.spec.calls import Assert
 from pglof.spec.errors import counted
-from pglof.spec.options import PROBLEMS
+from pglof.spec.problems import PROBLEMS
 
 EXIT_FAILED = 1
 
 
 @click.command()
-@click.argument("source")
 @dsn_option
-@click.option("--baseline", metavar="SOURCE", help="A trusted relation to score the rows against.")
-@list_option(
-    "--ignore",
-    item=click.Choice(PROBLEMS, case_sensitive=False),
-    metavar="A,B",
-    help=f"Problems to leave out: {', '.join(PROBLEMS)}.",
-)
-@click.option(
-    "--max-failures",
-    type=click.IntRange(0),
-    default=0,
-    metavar="N",
-    help="Pass with up to this many failing rows (0).",
-)
-@score_options
+@call_options(Assert)
 @output_options("geojson", "junit")
 def check(dsn: str, output: Output, max_failures: int, **arguments: Any) -> None:
     """List the rows whose coordinates look wrong.

@@ -6,11 +6,11 @@ from typing import Any
 import click
 
 from pglof.cli.connection import connect, dsn_option
-from pglof.cli.options import score_options
+from pglof.cli.options import call_options
+from pglof.spec.calls import Scores
 
 
 @click.command()
-@click.argument("source")
 @click.option(
     "-o",
     "--output",
@@ -20,7 +20,7 @@ from pglof.cli.options import score_options
     help="The file to write.",
 )
 @click.option("--top", type=int, help="Rows to list and explain (300; all of a small source).")
-@score_options
+@call_options(Scores, "top")
 @dsn_option
 def report(source: str, output: Path, dsn: str, **options: Any) -> None:
     """Write a map, a histogram and the top rows as one HTML file.

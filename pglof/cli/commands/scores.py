@@ -5,15 +5,14 @@ from typing import Any
 import click
 
 from pglof.cli.connection import connect, dsn_option
-from pglof.cli.options import score_options
+from pglof.cli.options import call_options
 from pglof.cli.output import Output, output_options
+from pglof.spec.calls import Neighbors, Scores
 
 
 @click.command()
-@click.argument("source")
 @dsn_option
-@score_options
-@click.option("--top", type=int, help="Give only this many rows.")
+@call_options(Scores)
 @output_options("geojson")
 def scores(dsn: str, output: Output, **arguments: Any) -> None:
     """Score each row of a table or view, most outlying first.
@@ -29,9 +28,8 @@ def scores(dsn: str, output: Output, **arguments: Any) -> None:
 
 
 @click.command()
-@click.argument("source")
 @dsn_option
-@score_options
+@call_options(Neighbors)
 @output_options("geojson")
 def neighbors(dsn: str, output: Output, **arguments: Any) -> None:
     """List each row's neighbours, nearest first.

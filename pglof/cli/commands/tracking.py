@@ -7,19 +7,18 @@ import click
 
 from pglof.cli.connection import connect, dsn_option
 from pglof.cli.errors import EXIT_ERROR, say
-from pglof.cli.options import score_options
+from pglof.cli.options import call_options
 from pglof.cli.output import Output, output_options
 from pglof.cli.progress import steps
-from pglof.cli.refreshing import dask_option, refreshable, refreshed
+from pglof.cli.refreshing import dask_option, refreshed
 from pglof.cli.text import inert
+from pglof.spec.calls import Refresh, Track, Untrack
 from pglof.spec.errors import LofError
 
 
 @click.command()
-@click.argument("source")
 @dsn_option
-@click.option("--name", help="Name of the view of scores. Default: SOURCE's, with _lof.")
-@score_options
+@call_options(Track, "build")
 @click.option("--no-build", is_flag=True, help="Leave the build to the first refresh.")
 @dask_option
 @output_options()
@@ -55,8 +54,8 @@ def track(dsn: str, output: Output, no_build: bool, dask: str | None, **argument
 
 
 @click.command()
-@click.argument("source")
 @dsn_option
+@call_options(Untrack)
 def untrack(source: str, dsn: str) -> None:
     """Remove a tracked view, or all of a table's.
 
@@ -70,7 +69,7 @@ def untrack(source: str, dsn: str) -> None:
 @click.command()
 @click.argument("source", required=False)
 @dsn_option
-@click.option("--rebuild", is_flag=True, help="Compute everything again.")
+@call_options(Refresh, "source")
 @dask_option
 @output_options()
 def refresh(source: str | None, dsn: str, rebuild: bool, dask: str | None, output: Output) -> None:
@@ -79,20 +78,25 @@ def refresh(source: str | None, dsn: str, rebuild: bool, dask: str | None, outpu
     SOURCE is a tracked view or table. Without it, each view that you may refresh gets its own
     transaction, and the exit status is 2 if any failed.
     """
-    from pglof.client import Table
+    from pglof.client import Table, View
 
     if dask and not rebuild:
         raise click.UsageError("--dask goes with --rebuild.")
     with connect(dsn) as client:
         if source is not None:
             return output.show([refreshed(client, source, rebuild, dask)])
-        done = [Table({name: [] for name in ("view", "stage", "rows_changed", "duration")})]
-        for view in refreshable(client).values():
-            try:
-                done.append(refreshed(client, view, rebuild, dask))
-            except LofError as error:
-                say("ERROR", error.message, error.hint, error.detail)
-                output.status = EXIT_ERROR
+        done = [Table.empty(Refresh.result)]
+
+        def refresh_one(view: View) -> None:
+            done.append(refreshed(client, view.name, rebuild, dask))
+
+        def failed(view: View, error: Exception) -> None:
+            if not isinstance(error, LofError):
+                raise error
+            say("ERROR", error.message, error.hint, error.detail)
+            output.status = EXIT_ERROR
+
+        client.refresh_every_view(refresh_one, failed)
     output.show([Table.joined(done)], empty="No view was refreshed.")
 
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import time
-from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -11,21 +10,12 @@ import click
 
 from pglof.cli.connection import dsn_option
 from pglof.cli.errors import explained, say
-from pglof.cli.refreshing import LOCK_TIMEOUT, refreshable
 from pglof.spec.errors import counted
 
 if TYPE_CHECKING:
-    from pglof.client import Client, Message
+    from pglof.client import Client, Message, View
 
 _LONGEST_RECONNECT, _LONGEST_RETRY = 30.0, 300.0
-
-_IS_DUE = """
-SELECT coalesce(NOT (pglof.health(t)).is_fresh,
-                t.refreshed_at < clock_timestamp() - make_interval(secs => %(seconds)s))
-FROM pglof.visible AS t
-WHERE t.id = ANY ((SELECT pglof.shortlist(%(view)s::bigint::oid))::integer[])
-  AND t.view::oid = %(view)s::bigint::oid
-"""
 
 
 @dataclass
@@ -45,7 +35,9 @@ class _Trouble:
 
 
 @dataclass
-class _View:
+class _History:
+    """What the worker remembers of one view, so that it does not repeat itself."""
+
     trouble: _Trouble = field(default_factory=_Trouble)
     notices: list[Message] = field(default_factory=list)
 
@@ -53,7 +45,7 @@ class _View:
 class Worker:
     def __init__(self, dsn: str, interval: float, rebuild_interval: float) -> None:
         self._dsn, self._interval, self._rebuild_interval = dsn, interval, rebuild_interval
-        self._views: defaultdict[int, _View] = defaultdict(_View)
+        self._histories: dict[int, _History] = {}
         self._heard: list[Message] = []
 
     def run(self) -> None:
@@ -64,10 +56,10 @@ class Worker:
             try:
                 with Client(self._dsn, self._heard.append) as client:
                     if not announced:
-                        views = counted(len(refreshable(client)), "view")
+                        views = counted(len(client.refreshable()), "view")
                         say("LOG", f"connected, with {views} to keep fresh")
                     outage, announced = _Trouble(), True
-                    # A failure ends the connection too: after an upgrade, only a new one works.
+                    # After a failure it reconnects, since an upgrade breaks old connections.
                     while self.poll(client):
                         time.sleep(self._interval)
                 time.sleep(self._interval)
@@ -78,41 +70,37 @@ class Worker:
 
     def poll(self, client: Client) -> bool:
         """Refresh each view that is due, and say whether all of those went well."""
-        names, all_well = refreshable(client), True
-        for gone in self._views.keys() - names.keys():
-            del self._views[gone]
-        for oid, name in names.items():
-            view = self._views[oid]
-            if time.monotonic() < view.trouble.until:
-                continue
-            try:
-                self._refresh_if_due(client, oid, name)
-                view.trouble = _Trouble()
-            except Exception as error:
-                if client.connection.closed:
-                    raise
-                view.trouble.add(name, error, self._interval, _LONGEST_RETRY)
-                all_well = False
-        return all_well
+        failures: list[View] = []
+        # The history of a view that is no longer listed is dropped.
+        earlier, self._histories = self._histories, {}
 
-    def _refresh_if_due(self, client: Client, oid: int, name: str) -> None:
-        from pglof.hosts.psycopg.client import MAY_IDLE
+        def refresh(view: View) -> None:
+            history = self._histories[view.id] = earlier.get(view.id) or _History()
+            if time.monotonic() >= history.trouble.until:
+                self._refresh_if_due(client, view, history)
+                history.trouble = _Trouble()
 
+        def failed(view: View, error: Exception) -> None:
+            if client.connection.closed:
+                raise error
+            self._histories[view.id].trouble.add(view.name, error, self._interval, _LONGEST_RETRY)
+            failures.append(view)
+
+        client.refresh_every_view(refresh, failed)
+        return not failures
+
+    def _refresh_if_due(self, client: Client, view: View, history: _History) -> None:
         self._heard.clear()
-        with client.connection.transaction():
-            client.connection.execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'; {MAY_IDLE}")
-            asked = {"seconds": self._rebuild_interval, "view": oid}
-            if client.connection.execute(_IS_DUE, asked).fetchone() != (True,):
-                return
-            stages = list(client.call("refresh", source=oid))
-        view = self._views[oid]
+        stages = client.refresh_if_due(view, self._rebuild_interval)
+        if stages is None:
+            return
         for notice in self._heard:
-            if notice not in view.notices:
-                say(notice.level, f"{name}: {notice.text}", notice.hint)
-        view.notices = self._heard.copy()
+            if notice not in history.notices:
+                say(notice.level, f"{view.name}: {notice.text}", notice.hint)
+        history.notices = self._heard.copy()
         changed = sum(stage["rows_changed"] for stage in stages if stage["stage"] == "lof")
         seconds = sum(stage["duration"].total_seconds() for stage in stages)
-        say("LOG", f"{name}: refreshed {counted(changed, 'score')} in {seconds:.3f} s")
+        say("LOG", f"{view.name}: refreshed {counted(changed, 'score')} in {seconds:.3f} s")
 
 
 _SECONDS = click.FloatRange(0, 366 * 86400, min_open=True)

@@ -1,60 +1,42 @@
-"""Build a tracked view's stages from nothing, as a new generation."""
+"""Build a tracked view's stages by scoring the whole source in memory and cutting it into tiles."""
 
 from __future__ import annotations
 
 import time
-from typing import NamedTuple
 
 import numpy as np
 
-from pglof.database.stored.store import NOWHERE, Store
-from pglof.engine.runtime.kernels import Ints
+from pglof.database.building.outcome import Outcome
+from pglof.database.source.rows import RowReader
+from pglof.database.stored import group_table, row_tables, tile_tables
+from pglof.database.stored.generation import Generation
+from pglof.database.stored.row_tables import NOWHERE
+from pglof.database.stored.stored_columns import stored_fields
+from pglof.engine import pipeline
 from pglof.engine.runtime.resources import resources
-from pglof.engine.scoring import diagnosis
-from pglof.engine.scoring.model import fit
+from pglof.engine.scoring.model import STAGES
 from pglof.engine.tiles.cutting import TiledModel
 from pglof.engine.tiles.directory import OUTLIERS
 
 
-class Outcome(NamedTuple):
-    """What a build or a refresh did. For a refresh, `rows` and `outliers` are the gain."""
-
-    rows: int
-    outliers: int
-    rows_changed: list[int]
-    seconds: list[float]
-
-
-def clear(store: Store) -> None:
-    """Empty the rows and scores by DELETE, for readers go on seeing them until the commit."""
-    store.db.rows(f"DELETE FROM {store.table('rows')}; DELETE FROM {store.table('scores')}")
-
-
-def report(store: Store, causes: Ints, groups: diagnosis.Groups) -> None:
-    """Tell the caller which rows get no score, and which groups are too small to say much."""
-    source = store.source
-    diagnosis.report_build(causes, groups, source.settings, source.label, store.db)
-    if source.partition:
-        diagnosis.report_small_groups(groups, source.settings, store.db)
-
-
-def build_in_memory(store: Store) -> Outcome:
+def build_in_memory(stored: Generation) -> Outcome:
     """Raises MemoryLimitError, before it writes anything, if the source does not fit."""
-    source, started = store.source, time.perf_counter()
-    rows = source.read(source.stored_fields)
+    source, started = stored.source, time.perf_counter()
+    rows = RowReader(source, stored_fields(source)).all()
     resources().plan(40 * len(rows.groups), f"storing the stages of {source.label}")
     reading = time.perf_counter() - started
-    model = fit(rows.coordinates, rows.groups, rows.group_count, source.settings)
-    report(store, diagnosis.count_causes(model.layout.cause), diagnosis.Groups.of(model.layout))
+    dataset = rows.named(source.label)
+    model = pipeline.fit(dataset, source.settings, source.db, must_score=False)
+    model.seconds[0] += reading
 
-    tiled, ids = TiledModel(model, store.tracked.tile_size), np.arange(rows.group_count)
-    store.add_groups(0, rows.labels)
-    store.save_fitted(ids, model.fitted)
-    store.write_parts(tiled.parts())
-    store.write_directory(tiled.entries, tiled.groups, None, ids)
-    store.write_rows(rows.columns, np.append(tiled.addresses, NOWHERE)[model.layout.location])
-    store.write_scores(tiled.scores(), ids)
-    seconds = list(model.seconds.values())
-    seconds[0] += reading
-    placed = int(model.layout.copies.sum())
-    return Outcome(len(rows.groups), int(tiled.entries[:, OUTLIERS].sum()), [placed] * 4, seconds)
+    tiled, ids = TiledModel(model, stored.tracked.tile_size), np.arange(dataset.group_count)
+    group_table.add_groups(stored, 0, rows.labels)
+    group_table.save_fitted(stored, ids, model.fitted)
+    tile_tables.write_parts(stored, tiled.parts())
+    tile_tables.write_directory(stored, tiled.entries, ids[tiled.groups])
+    # A row with no location has -1, and so takes the last entry.
+    addresses = np.append(tiled.addresses, NOWHERE)[model.layout.location]
+    row_tables.write_rows(stored, rows.columns, addresses)
+    row_tables.write_scores(stored, tiled.scores(), ids)
+    placed, outliers = int(model.layout.copies.sum()), int(tiled.entries[:, OUTLIERS].sum())
+    return Outcome(len(addresses), outliers, [placed] * len(STAGES), model.seconds)

@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 
 from pglof.database.source.source import Source
-from pglof.database.stored.store import Store
+from pglof.database.stored.generation import Generation
 from pglof.database.wire.connection import as_bytes, as_json, from_bytes
 from pglof.database.wire.fields import NULLS, Values, batch_bytes, unnested
 from pglof.engine.metrics import LARGEST
+from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.indexing import grouped
 from pglof.engine.runtime.kernels import Floats, Index
-from pglof.engine.tiles.packing import DamagedError
 
 _BLOCKS_PER_PIECE = 1 << 14
 
@@ -30,25 +30,25 @@ class Chunk(NamedTuple):
         return Chunk(self.points[rows], self.groups[rows], [c[rows] for c in self.columns])
 
 
-def table(store: Store) -> str:
-    return f"{store.tracked.schema}.scratch_{store.generation}"
+def table(stored: Generation) -> str:
+    return f"{stored.tracked.schema}.scratch_{stored.number}"
 
 
-def create_scratch(store: Store, name: str, columns: str) -> None:
-    """Being unlogged marks a table as scratch: a rebuild drops all such when it starts and ends."""
-    db = store.db
+def create_scratch(stored: Generation, name: str, columns: str) -> None:
+    """A scratch table is known by being unlogged. A rebuild drops all, at its start and end."""
+    db = stored.db
     db.rows(f"CREATE UNLOGGED TABLE {name} ({columns}); SELECT pglof.make_private('{name}')::text")
-    if db.rows("SELECT pglof.secured_tables($1::bigint::oid)", store.source.relation.oid):
+    if db.rows("SELECT pglof.secured_tables($1::bigint::oid)", stored.source.relation.oid):
         db.rows(f"ALTER TABLE {name} ENABLE ROW LEVEL SECURITY")
 
 
-def create(store: Store) -> None:
-    name = table(store)
-    create_scratch(store, name, "region integer, count integer, places bytea, rest bytea")
-    store.db.rows(
+def create(stored: Generation) -> None:
+    name = table(stored)
+    create_scratch(stored, name, "region integer, count integer, places bytea, rest bytea")
+    stored.db.rows(
         f"ALTER TABLE {name} ALTER places SET STORAGE EXTERNAL, ALTER rest SET STORAGE EXTERNAL;"
         f"CREATE INDEX ON {name} (region);"
-        f"SELECT setval('{store.tracked.schema}.pages', 1, false)"
+        f"SELECT setval('{stored.tracked.schema}.pages', 1, false)"
     )
 
 
@@ -70,7 +70,7 @@ def pieces(source: Source, workers: int) -> list[str]:
     return [f"{whole} WHERE {low} AND {high}" for low, high in zip(lower, upper, strict=True)]
 
 
-def write(store: Store, chunk: Chunk, regions: Index, total: int) -> None:
+def write(stored: Generation, chunk: Chunk, regions: Index, total: int) -> None:
     order, bounds = grouped(regions, total)
     filled = np.flatnonzero(np.diff(bounds))
     parts = [chunk.taken(order[bounds[region] : bounds[region + 1]]) for region in filled]
@@ -83,39 +83,39 @@ def write(store: Store, chunk: Chunk, regions: Index, total: int) -> None:
                 "rest": [_saved(part.columns) for part in parts],
             }
         )
-        store.db.rows(f"INSERT INTO {table(store)} SELECT * FROM {source} AS u", *parameters)
+        stored.db.rows(f"INSERT INTO {table(stored)} SELECT * FROM {source} AS u", *parameters)
 
 
-def read(store: Store, region: int, batch: int, with_columns: bool) -> Iterator[Chunk]:
+def read(stored: Generation, region: int, batch: int, with_columns: bool) -> Iterator[Chunk]:
     """A region's rows, in chunks of about `batch`, or fewer where their texts are long."""
-    stored = store.db.rows(
-        f"SELECT ctid::text, count, octet_length(rest) AS bytes FROM {table(store)} "
+    pieces = stored.db.rows(
+        f"SELECT ctid::text, count, octet_length(rest) AS bytes FROM {table(stored)} "
         "WHERE region = $1::bigint",
         region,
     )
-    shares = [row["count"] / max(batch, 1) for row in stored]
+    shares = [row["count"] / max(batch, 1) for row in pieces]
     if with_columns:
         most_bytes = 4 * batch_bytes()
-        shares = np.maximum(shares, [row["bytes"] / most_bytes for row in stored]).tolist()
+        shares = np.maximum(shares, [row["bytes"] / most_bytes for row in pieces]).tolist()
     batches = np.cumsum([0, *shares])[:-1].astype(np.int64)
     for number in np.unique(batches):
-        rows = store.db.rows(
+        rows = stored.db.rows(
             f"SELECT places, {'rest' if with_columns else 'NULL::bytea AS rest'} "
-            f"FROM {table(store)} WHERE ctid = ANY ($1::text[]::tid[])",
-            [stored[at]["ctid"] for at in np.flatnonzero(batches == number).tolist()],
+            f"FROM {table(stored)} WHERE ctid = ANY ($1::text[]::tid[])",
+            [pieces[at]["ctid"] for at in np.flatnonzero(batches == number).tolist()],
         )
         arrays = [_loaded(row["places"]) + _loaded(row["rest"] or b"") for row in rows]
         points, groups, *columns = (np.concatenate(column) for column in zip(*arrays, strict=True))
-        points = np.ascontiguousarray(points, float).reshape(len(groups), store.width)
+        points = np.ascontiguousarray(points, float).reshape(len(groups), stored.width)
         if not np.abs(points).max() <= LARGEST:
             raise DamagedError
         yield Chunk(points, groups.astype(np.int32).reshape(len(points)), columns)
 
 
 def _saved(arrays: list[Values]) -> bytes:
-    """Never as a pickle: the table's owner could swap in one that runs code in the server.
+    """Pickle is not used, because the table's owner could swap in one that runs code in the server.
 
-    What stands for NULL differs between processes, so each array is followed by its NULLs' places.
+    Each process has its own values for NULL, so each array is followed by the places of its NULLs.
     """
     file = io.BytesIO()
     for array in arrays:

@@ -3,58 +3,46 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
-from pglof.database.calls.analysis import Answer, predict_rows
-from pglof.database.calls.baselines import baseline_options, open_baseline, open_candidates
+from pglof.database.scored import candidates
+from pglof.database.scored.opening import open_scored
 from pglof.database.source.keys import key_texts
+from pglof.database.source.rows import read_keyed
 from pglof.database.stored.catalog import open_source
 from pglof.database.wire.connection import Connection
 from pglof.database.wire.fields import Values
-from pglof.database.wire.results import BATCH, Batch, id_and_key
+from pglof.database.wire.results import Answer, Batch, key_columns, stretches
+from pglof.engine import pipeline
 from pglof.engine.analysis import checks
-from pglof.engine.scoring import diagnosis
-from pglof.engine.scoring.model import fit
+from pglof.engine.scoring.baseline import predict
+from pglof.engine.settings import Settings
+from pglof.spec.calls import Assert, Check
 from pglof.spec.errors import CHECK_VIOLATION, LofError, counted
-from pglof.spec.options import PROBLEMS, Options
+from pglof.spec.problems import PROBLEMS
 
+# How many failing rows the error of lof_assert lists.
 _SHOWN = 5
 
 
-def check(
-    db: Connection,
-    options: Options,
-    source: int | None,
-    baseline: int | None = None,
-    ignore: Sequence[str] | None = None,
-) -> Iterator[Batch]:
-    keys, failures, _ = _failures(db, options, source, baseline, ignore)
-
-    def batch(rows: slice) -> Batch:
-        ids, texts = id_and_key(keys[rows])
-        return Batch(
-            {"id": ids, "problem": failures.problems[rows]},
-            {"lof": failures.lof[rows]},
-            {"hint": np.array(failures.hints[rows], object), "key": texts},
-        )
-
-    return (batch(slice(lo, lo + BATCH)) for lo in range(0, len(keys), BATCH))
+def check(db: Connection, call: Check) -> Iterator[Batch]:
+    keys, failures, _ = _failures(db, call)
+    return (
+        {
+            **key_columns(keys[rows]),
+            "problem": failures.problems[rows],
+            "lof": failures.lof[rows],
+            "hint": np.array(failures.hints[rows], object),
+        }
+        for rows in stretches(len(keys))
+    )
 
 
-def assert_clean(
-    db: Connection,
-    options: Options,
-    source: int | None,
-    baseline: int | None = None,
-    ignore: Sequence[str] | None = None,
-    max_failures: int | None = None,
-) -> Answer:
-    if (max_failures or 0) < 0:
-        raise LofError(f"max_failures must be 0 or more, not {max_failures}")
-    keys, failures, name = _failures(db, options, source, baseline, ignore)
-    if len(keys) <= (max_failures or 0):
+def assert_clean(db: Connection, call: Assert) -> Answer:
+    keys, failures, name = _failures(db, call)
+    if len(keys) <= (call.max_failures or 0):
         return []
     problems = [PROBLEMS[at] for at in failures.problems.tolist()]
     counts = ", ".join(f"{count:,} {problem}" for problem, count in Counter(problems).most_common())
@@ -67,26 +55,21 @@ def assert_clean(
     )
 
 
-def _failures(
-    db: Connection,
-    options: Options,
-    source: int | None,
-    baseline: int | None,
-    ignore: Sequence[str] | None,
-) -> tuple[Values, checks.Failures, str]:
+def _failures(db: Connection, call: Check) -> tuple[Values, checks.Failures, str]:
     """The keys of the failing rows, what is wrong with each, and the source's name."""
-    ignored = checks.ignored_problems(ignore)
-    if baseline is None:
-        opened = open_source(db, source, options)
-        rows = opened.read_keyed()
-        model = fit(rows.coordinates, rows.groups, rows.group_count, opened.options.settings(True))
-        scores = diagnosis.row_scores(model)
-        failures = checks.check(model, rows.coordinates, rows.groups, scores, None, ignored)
+    if call.baseline is None:
+        source = open_source(db, call.source, call.options)
+        rows = read_keyed(source)
+        settings = Settings.of(source.options, for_check=True)
+        model = pipeline.fit(rows.named(source.label), settings, must_score=False)
+        evidence = checks.Evidence(model, rows.coordinates, rows.groups, model.row_scores())
     else:
-        inherited = baseline_options(db, baseline, source, options)
-        trusted = open_baseline(db, baseline, inherited, strict=True)
-        opened = open_candidates(db, source, trusted.source, options)
-        rows = opened.read_keyed()
-        scores, known, reference, groups = predict_rows(trusted, rows, opened.label)
-        failures = checks.check(reference, rows.coordinates, groups, scores, known, ignored)
-    return rows.columns[0][failures.rows], failures, opened.label
+        options = candidates.baseline_options(db, call.baseline, call.source, call.options)
+        trusted = open_scored(db, call.baseline, options, for_check=True)
+        source = candidates.open_candidates(db, call.source, trusted.source, call.options)
+        rows = read_keyed(source)
+        baseline, new = candidates.compared(trusted, rows, source.label)
+        scores, known = predict(baseline, new.coordinates, new.groups)
+        evidence = checks.Evidence(baseline, new.coordinates, new.groups, scores, known)
+    failures = checks.check(evidence, call.ignore or ())
+    return rows.columns[0][failures.rows], failures, source.label

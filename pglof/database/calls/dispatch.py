@@ -1,42 +1,30 @@
-"""The calls by name, as sql/ and the client make them."""
+"""Run a call that SQL or a client has made."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from dataclasses import fields
+from collections.abc import Callable
 from typing import Any
 
-from pglof.database.calls import analysis, check, scores, track
-from pglof.database.tracking import refresh
+from pglof.database.calls import check, explain, predict, refresh, scores, track, tune
 from pglof.database.wire.connection import Connection
-from pglof.database.wire.results import Batch, bounded
-from pglof.spec.options import Options
+from pglof.database.wire.results import Result, bounded
+from pglof.spec import calls
 
-Result = Iterator[Batch] | analysis.Answer
-
-_CALLS: dict[str, Callable[..., Result]] = {
-    "scores": scores.scores,
-    "neighbors": scores.neighbors,
-    "tune": analysis.tune,
-    "predict": analysis.predict,
-    "predict_all": analysis.predict_all,
-    "explain": analysis.explain,
-    "check": check.check,
-    "assert": check.assert_clean,
-    "track": track.track,
-    "refresh": lambda db, _, **arguments: refresh.refresh(db, **arguments),
+_FUNCTIONS: dict[type[calls.Call], Callable[[Connection, Any], Result]] = {
+    calls.Scores: scores.scores,
+    calls.Neighbors: scores.neighbors,
+    calls.Explain: explain.explain,
+    calls.Predict: predict.predict,
+    calls.PredictAll: predict.predict_all,
+    calls.Tune: tune.tune,
+    calls.Check: check.check,
+    calls.Assert: check.assert_clean,
+    calls.Track: track.track,
+    calls.Refresh: refresh.refresh,
 }
-_OPTIONS = frozenset(option.name for option in fields(Options))
-
-# The limit that the installer set, or a lower one from the setting.
-MEMORY_LIMIT = """least(
-    (SELECT max_memory FROM pglof.installation),
-    pg_size_bytes(nullif(current_setting('pglof.max_memory', true), '')))"""
 
 
-def run(db: Connection, call: str, arguments: dict[str, Any]) -> Result:
-    """Relations are given by OID. A long result comes as batches, and a short one as rows."""
-    options = Options(**{name: value for name, value in arguments.items() if name in _OPTIONS})
-    rest = {name: value for name, value in arguments.items() if name not in _OPTIONS}
-    result = _CALLS[call](db, options, **rest)
+def run(db: Connection, call: calls.Call) -> Result:
+    """The call's relations are OIDs."""
+    result = _FUNCTIONS[type(call)](db, call)
     return result if isinstance(result, list) else bounded(result)

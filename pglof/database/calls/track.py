@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from pglof.database.calls.analysis import Answer
 from pglof.database.source.source import Source
 from pglof.database.stored import tables
 from pglof.database.stored.catalog import (
@@ -14,11 +13,15 @@ from pglof.database.stored.catalog import (
     tracked_by_id,
     tracked_of,
 )
+from pglof.database.stored.stored_columns import key_equality, stored_columns
 from pglof.database.tracking import triggers, views
-from pglof.database.tracking.refresh import refresh_view
-from pglof.database.wire.connection import Connection, as_bytes, as_json, literal, quoted
+from pglof.database.tracking.one_view import refresh_view
+from pglof.database.wire.connection import Connection, as_bytes, as_json
+from pglof.database.wire.results import Answer
+from pglof.spec.calls import Track
 from pglof.spec.errors import DUPLICATE_OBJECT, NO_PRIVILEGE, WRONG_OBJECT, WRONG_STATE, LofError
-from pglof.spec.options import Options
+from pglof.spec.quoting import literal, quoted
+from pglof.spec.wording import spelled, spelled_call
 
 _LONGEST_NAME = 63 - max(map(len, views.SUFFIXES))
 
@@ -31,22 +34,14 @@ FROM pg_class AS c WHERE c.oid = $1::bigint::oid
 """
 
 
-def track(
-    db: Connection,
-    options: Options,
-    source: int | None,
-    name: str | None = None,
-    build: bool | None = True,
-) -> Answer:
-    opened = open_source(db, source, options)
+def track(db: Connection, call: Track) -> Answer:
+    opened = open_source(db, call.source, call.options)
     facts = db.rows(_FACTS, opened.relation.oid)[0]
     _refuse_untrackable(db, opened, facts)
     db.rows("SELECT pglof.sweep($1::bigint::oid)::text", opened.relation.oid)
-    schema, name = _choose_name(db, opened, name)
+    schema, name = _choose_name(db, opened, call.name)
     key = opened.key
-    watched = (
-        not facts["unwatchable"] and key.can_be_logged and bool(tables.key_equality(db, opened))
-    )
+    watched = not facts["unwatchable"] and key.can_be_logged and bool(key_equality(db, opened))
     record = {
         **definition(opened),
         "key_count": 0 if key.is_made_up else len(key.columns),
@@ -71,7 +66,7 @@ def track(
     if not tracked.watched:
         why = facts["unwatchable"] or "the source has no unique key that triggers can log"
         db.notice(f"{why}, so its changes go unseen and each lof_refresh is a rebuild")
-    if build is not False:
+    if call.build is not False:
         refresh_view(db, tracked, rebuild=True)
     return [{"view": tracked.view}]
 
@@ -80,7 +75,7 @@ def _refuse_untrackable(db: Connection, source: Source, facts: dict[str, Any]) -
     if not facts["may_track"] or not (facts["is_mine"] or db.in_server):
         raise LofError(
             f"must be owner of {source.label} to track it",
-            f"Connect as {facts['owner']}. lof_scores() needs only SELECT.",
+            f"Connect as {facts['owner']}. {spelled_call('scores')} needs only SELECT.",
             NO_PRIVILEGE,
         )
     if facts["isolation"] not in ("read committed", "read uncommitted"):
@@ -91,9 +86,11 @@ def _refuse_untrackable(db: Connection, source: Source, facts: dict[str, Any]) -
         )
     if source.relation.is_temporary:
         raise LofError(
-            f"{source.label} is temporary, and cannot be tracked", "Use lof_scores().", WRONG_OBJECT
+            f"{source.label} is temporary, and cannot be tracked",
+            f"Use {spelled_call('scores')}.",
+            WRONG_OBJECT,
         )
-    for column in source.stored_columns:
+    for column in stored_columns(source):
         if column.name in views.SCORE_COLUMNS:
             raise LofError(
                 f'column "{column.name}" of {source.label} has the name of a column of scores',
@@ -126,7 +123,8 @@ def _choose_name(db: Connection, source: Source, name: str | None) -> tuple[str 
         if other.view.endswith((f".{name}", f".{quoted(name)}")):
             raise LofError(
                 f"{source.label} is already tracked, as {other.view}",
-                "Pass another name to track it a second way, or call lof_untrack() first.",
+                "Pass another name to track it a second way, "
+                f"or call {spelled_call('untrack')} first.",
                 DUPLICATE_OBJECT,
             )
     place = db.rows(
@@ -143,7 +141,9 @@ def _choose_name(db: Connection, source: Source, name: str | None) -> tuple[str 
     )[0]
     if taken := place["relation"] or place["type"]:
         raise LofError(
-            f'the name "{taken}" is taken', "Pass another as name => '...'.", DUPLICATE_OBJECT
+            f'the name "{taken}" is taken',
+            f"Pass another as {spelled(name='...')}.",
+            DUPLICATE_OBJECT,
         )
     return (schema if place["may_create"] or schema != relation.schema else None), name
 

@@ -11,15 +11,18 @@ import numpy as np
 
 from pglof.database.source import detection
 from pglof.database.source.angles import Angles, angles_of
+from pglof.database.source.conversions import verbatim
 from pglof.database.source.numerals import parse_numbers
 from pglof.database.source.relations import Column, Relation, folded
 from pglof.database.wire.connection import Connection
-from pglof.database.wire.fields import NULL_FLOAT, NULL_INT, Field, Values, verbatim
+from pglof.database.wire.fields import NULL_FLOAT, NULL_INT, Field, Values
+from pglof.engine.metrics import EUCLIDEAN, HAVERSINE, METRICS, Metric
 from pglof.engine.runtime.decimals import as_printed
 from pglof.engine.runtime.kernels import Floats
 from pglof.engine.runtime.resources import resources
 from pglof.spec.errors import BAD_DATA, LofError
 from pglof.spec.options import check_dimensions
+from pglof.spec.wording import spelled
 
 # What SQL sends in place of a value that does not fit with the others.
 _NOT_A_POINT, _OTHER_SRID, _RAGGED = (NULL_FLOAT * factor for factor in (1.01, 1.02, 1.03))
@@ -32,15 +35,15 @@ class Coordinates:
     db: Connection
     relation: Relation
     columns: list[Column]
-    metric: str
+    metric: Metric
     srid: int | None = None  # Of a geometry or a geography.
     angles: Angles | None = None
-    # Whether the metric comes from an SRID that the rows, and not the column's type, declare.
+    # Whether the metric was found from the rows' SRID, and so could change when the rows do.
     finds_metric: bool = False
 
     @cached_property
     def fields(self) -> list[Field]:
-        """Looks at a row of the relation, where the type alone does not say enough."""
+        """What to read. For an array with no declared length, this looks at one row."""
         column = self.columns[0]
         if not detection.is_whole_point(column):
             return [verbatim(column) for column in self.columns]
@@ -50,14 +53,25 @@ class Coordinates:
             pair = [Field(f"({column.sql}::point)[{axis}]", "f8") for axis in (0, 1)]
         else:
             pair = self._shape_fields(column)
-        return pair[::-1] if self.metric == "haversine" else pair
+        return pair[::-1] if self.metric.is_geographic else pair
 
     @property
     def dimensions(self) -> int:
         return sum(field.width for field in self.fields)
 
+    @property
+    def axis_names(self) -> list[str]:
+        """A name for each coordinate, to show to users."""
+        if len(self.columns) == self.dimensions:
+            return [column.name for column in self.columns]
+        name = self.columns[0].name
+        if len(self.fields) == 2:
+            return [f"{name}.{axis}" for axis in "xy"]
+        return [f"{name}[{at}]" for at in range(1, self.dimensions + 1)]
+
     def matrix(self, received: Mapping[Field, Values]) -> Floats:
         """A row for each source row, with NaN for whatever is not a number."""
+        # For each column, whether it holds 32-bit floats. A point gives two fields, and is not one.
         single = [column.base in ("float4", *detection.VECTORS) for column in self.columns]
         if self.fields[0].width > 1:
             values = received[self.fields[0]].reshape(-1, self.dimensions)
@@ -68,13 +82,16 @@ class Coordinates:
             resources().check()
             values = received[field]
             if field.dtype == "O":
-                result[:, axis] = parse_numbers(values, self.columns[axis].name, self.metric)
+                result[:, axis] = parse_numbers(
+                    values, self.columns[axis].name, self.metric.is_geographic
+                )
                 continue
             result[:, axis] = as_printed(values) if single[axis % len(single)] else values
+            # A quick test for markers, which all lie at or below NULL_INT. A NaN would hide them.
             if (len(values) and values.min() <= NULL_INT) or np.isnan(values.sum()):
                 self._refuse_misfits(values)
                 result[values == (NULL_INT if field.dtype == "i8" else NULL_FLOAT), axis] = np.nan
-        if self.metric == "haversine" and self.angles and self.angles != Angles():
+        if self.metric.is_geographic and self.angles and self.angles != Angles():
             self.angles.convert(result)
         return result
 
@@ -135,25 +152,27 @@ class Coordinates:
 
 
 def resolve(
-    db: Connection, relation: Relation, names: Sequence[str] | None, metric: str | None
+    db: Connection, relation: Relation, names: Sequence[str] | None, metric_name: str | None
 ) -> Coordinates:
-    """Settle the columns and the metric, finding whichever was left out."""
+    """Decide the columns and the metric, finding whichever was left out."""
     columns = detection.named(relation, names) if names else detection.find(relation)
-    first, axes = columns[0], [folded(column.name) for column in columns]
-    if first.scalar in detection.SHAPES:
-        return _resolve_shape(db, relation, first, metric)
-    if metric != "euclidean" and (pair := detection.as_latitude_longitude(columns)):
-        columns, metric = pair, "haversine"
-    elif metric == "haversine" and (axes == ["x", "y"] or (axes[:2] == ["x", "y"] and not names)):
-        columns = columns[1::-1]
-    metric = metric or "euclidean"
-    if not detection.is_whole_point(first):
+    asked = METRICS[metric_name] if metric_name else None
+    if columns[0].scalar in detection.SHAPES:
+        return _resolve_shape(db, relation, columns[0], asked)
+    pair = detection.as_latitude_longitude(columns)
+    metric = asked or (HAVERSINE if pair else EUCLIDEAN)
+    if metric.is_geographic:
+        axes = [folded(column.name) for column in columns]
+        # A z that was found beside x and y is a height, and is left out.
+        is_x_and_y = axes == ["x", "y"] or (axes[:2] == ["x", "y"] and not names)
+        columns = pair or ([columns[1], columns[0]] if is_x_and_y else columns)
+    if not detection.is_whole_point(columns[0]):
         _refuse_dimensions(len(columns), metric)
     return Coordinates(db, relation, columns, metric)
 
 
 def _resolve_shape(
-    db: Connection, relation: Relation, column: Column, metric: str | None
+    db: Connection, relation: Relation, column: Column, metric: Metric | None
 ) -> Coordinates:
     declared = re.search(r",(\d+)\)$", column.type)
     gis, shape = column.base_schema, _geometry(column)
@@ -166,20 +185,20 @@ def _resolve_shape(
     angles = angles_of(db, column.base_schema, srid) or (
         Angles() if column.base == "geography" else None
     )
-    if metric == "haversine" and srid and not angles:
+    if metric and metric.is_geographic and srid and not angles:
         raise LofError(
-            f'metric haversine needs degrees, but "{column.name}" is projected (SRID {srid})',
+            f'metric {metric.name} needs degrees, but "{column.name}" is projected (SRID {srid})',
             "Leave metric out, or score a view that selects ST_Transform(..., 4326).",
         )
-    found = metric or ("haversine" if angles else "euclidean")
+    found = metric or (HAVERSINE if angles else EUCLIDEAN)
     return Coordinates(db, relation, [column], found, srid, angles, not (metric or declared))
 
 
-def _refuse_dimensions(count: int, metric: str) -> None:
-    if metric == "haversine" and count != 2:
+def _refuse_dimensions(count: int, metric: Metric) -> None:
+    if metric.is_geographic and count != 2:
         raise LofError(
-            f"metric haversine needs 2 coordinates, but columns gives {count}",
-            "Name a latitude and a longitude, or pass metric => 'euclidean'.",
+            f"metric {metric.name} needs 2 coordinates, but columns gives {count}",
+            f"Name a latitude and a longitude, or pass {spelled(metric=EUCLIDEAN.name)}.",
         )
     check_dimensions(count)
 

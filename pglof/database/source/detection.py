@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from pglof.database.source.relations import NUMBERS, TEXTS, Column, Relation, folded, listed
-from pglof.database.wire.connection import literal
 from pglof.spec.errors import AMBIGUOUS_COLUMN, NO_COLUMN, WRONG_TYPE, LofError
+from pglof.spec.wording import spelled
 
 SHAPES = ("geometry", "geography")
 VECTORS = ("vector", "halfvec")
@@ -83,7 +83,7 @@ def as_latitude_longitude(columns: Sequence[Column]) -> list[Column] | None:
 
 
 def _stems(column: Column, words: str) -> set[tuple[str, str]]:
-    """What surrounds one of the words in a name. A pair of columns share that."""
+    """The text before and after one of the words in a name. It is the same for both of a pair."""
     name = folded(column.name)
     return {(name[: at.start()], name[at.end() :]) for at in re.finditer(words, name)}
 
@@ -94,4 +94,4 @@ def _has_word(column: Column, words: str) -> bool:
 
 
 def _argument(columns: Sequence[Column]) -> str:
-    return f"columns => ARRAY[{', '.join(literal(column.name) for column in columns)}]"
+    return spelled(columns=[column.name for column in columns])

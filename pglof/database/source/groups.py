@@ -59,10 +59,13 @@ def typed_labels(columns: Sequence[Column], labels: Labels) -> tuple[str, list[o
 
 
 def _ranks(db: Connection, columns: Sequence[Column], labels: Labels) -> Index:
-    """Texts that differ can be equal values: 1.0 and 1.00, or any two cases of a citext."""
+    """A number for each label, the same for equal labels.
+
+    The server decides, because texts that differ can be equal values, as 1.0 and 1.00 are.
+    """
     if not label_count(labels):
         return np.empty(0, np.int32)
-    # They cross whole, and the server sorts them.
+    # All the labels cross at once, and are copied several times.
     letters = sum(sum(map(length_hint, texts.tolist())) for texts in labels)
     resources().require(8 * letters, "comparing the values of partition_by")
     source, parameters = typed_labels(columns, labels)
@@ -77,11 +80,12 @@ def _ranks(db: Connection, columns: Sequence[Column], labels: Labels) -> Index:
 
 
 def _codes(values: Values) -> Values:
-    """Floats that are equal just where the values are."""
+    """The values as floats that are equal if, and only if, the values are."""
     if values.dtype == object:
         texts = values.tolist()
         numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
         return np.fromiter(map(numbers.__getitem__, texts), float, len(texts))
+    # A float cannot hold all 64 bits, so each half gets its own.
     return values.view(np.int32).reshape(-1, 2).astype(float)
 
 

@@ -1,13 +1,14 @@
-"""What names a source's rows."""
+"""The key that names a source's rows."""
 
 from __future__ import annotations
 
 import csv
 from dataclasses import dataclass, replace
 
+from pglof.database.source.conversions import as_text, verbatim
 from pglof.database.source.relations import INTEGERS, Column, Relation
 from pglof.database.wire.connection import Connection
-from pglof.database.wire.fields import NULL_INT, Field, Values, as_text, verbatim
+from pglof.database.wire.fields import NULL_INT, Field, Values
 from pglof.spec.errors import LofError
 
 
@@ -27,7 +28,10 @@ class Key:
 
     @property
     def can_be_logged(self) -> bool:
-        """A log holds arrays of keys, as text. The text of a regclass or its like is a name."""
+        """The log holds arrays of keys, as text.
+
+        So a key cannot be an array itself, nor a type such as regclass, whose text can change.
+        """
         odd = any(c.is_array or c.base.startswith("reg") for c in self.columns)
         return not (self.is_made_up or odd)
 
@@ -51,7 +55,7 @@ class Key:
         return Key(tuple(replace(column, sql=sql) for column, sql in pairs))
 
     def typed(self, text: str | None) -> tuple[Key, list[str]]:
-        """A key that a user wrote, as parameters, and as SQL that reads them from $1."""
+        """Parse a key that a user wrote. Gives a Key that reads $1, $2..., and those parameters."""
         if text is None:
             raise LofError("key must not be NULL")
         parts = [text]

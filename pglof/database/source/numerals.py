@@ -17,7 +17,7 @@ _SIGNS = str.maketrans("\u2212\uff0d\uff0e\uff0c", "--.,", "\ufeff\u200b")
 _COMMA = re.compile(r"\s*[-+]?(\d*),(\d+)\s*")
 
 
-def parse_numbers(texts: Values, column: str, metric: str) -> Floats:
+def parse_numbers(texts: Values, column: str, are_degrees: bool) -> Floats:
     """NaN for whatever is not a number."""
     result, commas = np.empty(len(texts)), _Commas()
     for lo in range(0, len(texts), _PIECE):
@@ -33,8 +33,8 @@ def parse_numbers(texts: Values, column: str, metric: str) -> Floats:
                 t if t.isascii() else t.translate(_SIGNS) for t in np.where(piece, piece, "")
             ]
             result[lo : lo + _PIECE] = [_number(text) for text in cleaned]
-            # No angle runs to thousands.
-            if metric != "haversine":
+            # An angle is never in the thousands, so its comma is always a decimal one.
+            if not are_degrees:
                 commas.study(cleaned)
     if commas.doubtful and not commas.are_decimal:
         raise LofError(
@@ -47,7 +47,7 @@ def parse_numbers(texts: Values, column: str, metric: str) -> Floats:
 
 
 class _Commas:
-    """1,234 reads two ways, unless its column also has a value such as 1,23 that reads one way."""
+    """The comma of 1,234 is ambiguous, unless another value, such as 1,23, settles it."""
 
     doubtful: str | None = None
     are_decimal = False

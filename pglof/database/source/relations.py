@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pglof.database.wire.connection import Connection, quoted
+from pglof.database.wire.connection import Connection
 from pglof.spec.errors import AMBIGUOUS_COLUMN, NO_COLUMN, WRONG_OBJECT, LofError
+from pglof.spec.quoting import quoted
 
 INTEGERS = ("int2", "int4", "int8")
 FLOATS = ("float4", "float8")
 TEXTS = ("text", "varchar", "bpchar", "citext")
 NUMBERS = (*INTEGERS, *FLOATS, "numeric")
 
-# Only a superuser can make a base type, so those alone are known by name: anyone can call a
-# composite "geometry". Domains and arrays are followed down to the type that they are made of.
+# Domains and arrays are followed down to the type that they are made of. That type is recognised
+# by name only if it is a base type, which takes a superuser to create: anyone can call a composite
+# type "geometry". Each OFFSET 0 keeps its lookup an index probe, rather than a join with pg_type.
 _DESCRIBE = """
 SELECT c.relname::text, c.relnamespace::regnamespace::text AS schema, c.relkind::text,
        c.relhassubclass, c.relpersistence = 't' AS temporary, c.reltuples::float8,

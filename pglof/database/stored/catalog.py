@@ -9,9 +9,11 @@ from typing import Any
 from pglof.database.source.keys import Key, made_up_key
 from pglof.database.source.relations import Relation, describe
 from pglof.database.source.source import Source
+from pglof.database.stored.stored_columns import stored_columns
 from pglof.database.wire.connection import Connection
 from pglof.spec.errors import WRONG_STATE, LofError
 from pglof.spec.options import Options
+from pglof.spec.wording import spelled_call
 
 FORMAT = 1
 
@@ -25,7 +27,7 @@ SELECT t.id, t.format, t.source::oid::bigint AS source,
        t.may_read AND pg_has_role(t.owner, 'USAGE') AS may_read_tables
 FROM pglof.visible AS t WHERE {} ORDER BY t.id
 """
-# Spares looking up the links of every other tracked view.
+# This condition saves looking up the links of every other tracked view.
 _SHORTLISTED = "t.id = ANY ((SELECT pglof.shortlist($1::bigint::oid))::integer[])"
 
 
@@ -53,7 +55,7 @@ class Tracked:
     owner: str
     is_mine: bool
     may_refresh: bool
-    may_read_tables: bool  # Without the guarded views, which check again for each statement.
+    may_read_tables: bool  # Directly, rather than through the slower guarded views.
 
     @property
     def schema(self) -> str:
@@ -65,7 +67,7 @@ class Tracked:
 
     @property
     def hidden_log(self) -> str:
-        """Where the log's keys go instead, once the source has had row-level security."""
+        """The table that takes the logged keys, once the source has had row-level security."""
         return f"{self.schema}.changes"
 
     def open(self, db: Connection, overrides: Options | None = None) -> Source:
@@ -88,7 +90,7 @@ class Tracked:
         """Whether the source's coordinates still mean what they did at the last build."""
         found = source.coordinates
         same_srid = self.srid in (None, found.srid)
-        return same_srid and (found.dimensions, found.metric) == (
+        return same_srid and (found.dimensions, found.metric.name) == (
             self.dimensions,
             self.options.metric,
         )
@@ -97,6 +99,7 @@ class Tracked:
         db.rows(f"UPDATE pglof.owned SET {assignments} WHERE id = {self.id}", *parameters)
 
     def _current_names(self, relation: Relation) -> dict[str, str]:
+        """Each stored column's name today. Column numbers mean nothing after a restore."""
         present = {column.name for column in relation.columns}
         numbered = {c.number: c.name for c in relation.columns if self.source_oid == relation.oid}
         return {
@@ -118,14 +121,18 @@ def _find(db: Connection, where: str, *parameters: Any) -> list[Tracked]:
         try:
             values["options"] = Options(**json.loads(row["options"]))
         except (TypeError, AttributeError):
-            hint = "Run lof_untrack(), then lof_track() again."
+            hint = track_again_hint(row["view"])
             raise LofError(f"the options of {row['view']} are damaged", hint, WRONG_STATE) from None
         found.append(Tracked(**values))
     return found
 
 
+def track_again_hint(view: str) -> str:
+    return f"Run {spelled_call('untrack', view)}, then {spelled_call('track')} again."
+
+
 def tracked_by_id(db: Connection, number: int) -> list[Tracked]:
-    """One record, or none if it has just been untracked."""
+    """One record, or none if the view has just been untracked."""
     return _find(db, "t.id = $1::bigint", number)
 
 
@@ -146,7 +153,7 @@ def open_source(db: Connection, oid: int | None, options: Options) -> Source:
 
 def definition(source: Source) -> dict[str, Any]:
     """The options, and the names and numbers of the stored columns, as the catalog keeps them."""
-    columns = [column for column in source.stored_columns if column.number]
+    columns = [column for column in stored_columns(source) if column.number]
     return {
         "options": replace(source.options, k=source.settings.ks[0]).given(),
         "reads": [column.name for column in columns],

@@ -2,100 +2,65 @@
 
 from __future__ import annotations
 
-from pglof.database.source.keys import Key
+from typing import NamedTuple
+
 from pglof.database.source.relations import INTEGERS
 from pglof.database.source.source import Source
 from pglof.database.stored.catalog import Tracked
-from pglof.database.wire.connection import Connection, DatabaseError, quoted
-from pglof.database.wire.fields import CAST_TO_TEXT
+from pglof.database.stored.stored_columns import key_text, stored_columns, stored_key
+from pglof.database.wire.connection import Connection, DatabaseError
 from pglof.spec.errors import NO_FUNCTION
 
-# Each table, and the columns of it that the planner may sample: they hold only addresses.
-_SAMPLED = {
-    "rows": "location",
-    "scores": "location",
-    "groups": "generation, group_id",
-    "directory": "generation, group_id, page",
-    "tiles": "generation, tile, part",
-}
-TABLES = tuple(_SAMPLED)
-# A refresh leaves dead tiles, so these are vacuumed sooner than ordinary tables.
+
+class _Table(NamedTuple):
+    """A stored table. It has its template's columns, and perhaps some of the source's."""
+
+    # The columns that the planner may keep statistics of. They say nothing of the source's values.
+    sampled: tuple[str, ...]
+    # The template's other columns. Statistics are samples of the data, and a reader of a view could
+    # get at them before its guard runs. So none are kept of these, or of the source's columns.
+    secret: tuple[str, ...] = ()
+    parameters: str = ""
+
+
+# Packed values stay in the row where they fit. A refresh leaves dead ones, so vacuum comes early.
 _PACKED = (
     "WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02, "
     "toast.autovacuum_vacuum_scale_factor = 0.02)"
 )
-
-
-def stored_key(source: Source, alias: str) -> Key:
-    """The source's key, as the rows table holds it."""
-    stored = source.stored_columns
-    return source.key.held_in([f"{alias}.c{stored.index(c) + 1}" for c in source.key.columns])
-
-
-def under_source_names(source: Source) -> str:
-    """A select list that gives stored rows, called `r`, the names of the source's columns."""
-    stored = enumerate(source.stored_columns, 1)
-    return ", ".join(f"r.c{at} AS {quoted(column.name)}" for at, column in stored)
-
-
-def key_text(key: Key) -> str:
-    """The `key` column of the view of neighbours, in a form that an index can hold."""
-    if len(key.columns) > 1:
-        return f"pglof.key_text(ROW({key.order}))"
-    if key.columns[0].scalar in CAST_TO_TEXT:
-        return key.text
-    return f"pglof.key_text({key.order})"
-
-
-def key_equality(db: Connection, source: Source) -> list[str] | None:
-    """The schema of each key column's equality operator, if the key is unique."""
-    schemas: list[str] | None = db.rows(
-        "SELECT pglof.key_equality($1::bigint::oid, $2::text[]) AS schemas",
-        source.relation.oid,
-        [column.name for column in source.key.columns],
-    )[0]["schemas"]
-    return schemas
-
-
-def key_match(db: Connection, source: Source, left: Key, right: Key) -> str:
-    """SQL that compares two keys as their index does. An extension's `=` is not on our path."""
-    schemas = ["pg_catalog"] * len(left.columns)
-    if any(column.base and column.base_schema != "pg_catalog" for column in left.columns):
-        schemas = key_equality(db, source) or schemas
-    return " AND ".join(
-        f"{a.sql} OPERATOR({schema}.=) {b.sql}"
-        for a, schema, b in zip(left.columns, schemas, right.columns, strict=True)
-    )
+TABLES = {
+    "rows": _Table(("location",)),
+    "scores": _Table(
+        ("location",), ("lof", "k_distance", "lrd", "copies", "group_id", "k_index", "neighbors")
+    ),
+    "groups": _Table(("generation", "group_id"), ("cutoff", "model")),
+    "directory": _Table(("generation", "group_id", "page"), ("data",), _PACKED),
+    "tiles": _Table(("generation", "tile", "part"), ("data",), _PACKED),
+}
 
 
 def create_tables(db: Connection, tracked: Tracked, source: Source) -> None:
     schema = tracked.schema
-    own = {
-        "rows": [f"c{at} {c.type}{c.collate}" for at, c in enumerate(source.stored_columns, 1)],
-        "groups": [f"p{at} {c.type}{c.collate}" for at, c in enumerate(source.partition, 1)],
-    }
-    # Planner statistics are samples of the data, and a view's readers could get at them before
-    # its guard runs. So none are kept of any column that is derived from the source.
-    secret = {
-        "scores": ["lof", "k_distance", "lrd", "copies", "group_id", "k_index", "neighbors"],
-        "groups": ["cutoff", "model"],
+    of_source = {
+        "rows": {f"c{at}": column for at, column in enumerate(stored_columns(source), 1)},
+        "groups": {f"p{at}": column for at, column in enumerate(source.partition, 1)},
     }
     statements = [f"CREATE SEQUENCE {schema}.generations", f"CREATE SEQUENCE {schema}.pages"]
-    for table in TABLES:
-        columns = [f"LIKE pglof.template_{table} INCLUDING ALL", *own.get(table, [])]
-        packed = table in ("directory", "tiles")
-        hidden = [*secret.get(table, ["data"] * packed), *(c.split()[0] for c in columns[1:])]
+    for table, (sampled, secret, parameters) in TABLES.items():
+        added = of_source.get(table, {})
+        columns = [f"LIKE pglof.template_{table} INCLUDING ALL"]
+        columns += [f"{name} {column.type}{column.collate}" for name, column in added.items()]
+        statistics = [f"ALTER {name} SET STATISTICS 0" for name in (*secret, *added)]
+        statistics += [f"ALTER {name} SET STATISTICS 10" for name in sampled]
         statements += [
-            f"CREATE TABLE {schema}.{table} ({', '.join(columns)}) {_PACKED * packed}",
-            f"ALTER TABLE {schema}.{table} "
-            + ", ".join(f"ALTER {column} SET STATISTICS 0" for column in hidden)
-            + "".join(f", ALTER {name} SET STATISTICS 10" for name in _SAMPLED[table].split(", ")),
+            f"CREATE TABLE {schema}.{table} ({', '.join(columns)}) {parameters}",
+            f"ALTER TABLE {schema}.{table} {', '.join(statistics)}",
         ]
     # Under a publication FOR ALL TABLES, rows cannot be deleted from a table with no identity.
     statements += [f"ALTER TABLE {schema}.{t} REPLICA IDENTITY FULL" for t in ("rows", "scores")]
     db.rows(";".join(statements))
     if not _has_equality(db, f"{schema}.rows"):
-        # A subscriber could not find a row by all its values.
+        # A logical replica could not find a row by comparing all its values, so it needs a key.
         db.rows(
             f"ALTER TABLE {schema}.rows ADD serial bigint GENERATED BY DEFAULT AS IDENTITY "
             "PRIMARY KEY, REPLICA IDENTITY DEFAULT"
@@ -106,13 +71,13 @@ def create_tables(db: Connection, tracked: Tracked, source: Source) -> None:
 
 
 def shared_query(tracked: Tracked, table: str) -> str:
-    """How readers other than the owner reach a stored table, as lof_predict does."""
+    """The guarded view through which a call reads a stored table for any role but its owner."""
     guard = f"(SELECT pglof.guard({tracked.id})) IS NOT NULL"
     return f"SELECT * FROM {tracked.schema}.{table} WHERE {guard}"
 
 
 def _has_equality(db: Connection, table: str) -> bool:
-    """Whether the type of every column has one, as point and json do not."""
+    """Whether the type of every column has an equality operator. point and json have none."""
     try:
         with db.savepoint():
             db.rows(f"SELECT DISTINCT * FROM {table} LIMIT 0")
@@ -124,7 +89,7 @@ def _has_equality(db: Connection, table: str) -> bool:
 
 
 def index_groups(db: Connection, tracked: Tracked, source: Source) -> None:
-    """Arrays compare NULLs as equal, and can still be indexed."""
+    """Each value is put in an array, because arrays compare NULLs as equal and can be indexed."""
     index, places = f"{tracked.schema}.groups_label", range(1, len(source.partition) + 1)
     if places and _is_absent(db, index):
         labels = ", ".join(f"(ARRAY[p{at}])" for at in places)
@@ -138,10 +103,10 @@ def _is_absent(db: Connection, relation: str) -> bool:
 
 
 def create_indexes(db: Connection, tracked: Tracked, source: Source) -> None:
-    """Make any that are missing. After a build, sorting is quicker than inserting."""
+    """Make any that are missing. That is quicker after a build than keeping them up during it."""
     schema = tracked.schema
-    stored = stored_key(source, "rows")
-    key = stored.order.replace("rows.", "")
+    stored = stored_key(source)
+    key = stored.order
     unique = "UNIQUE" if tracked.watched or source.key.is_made_up else ""
     indexes = {
         "rows_key": f"CREATE {unique} INDEX rows_key ON {schema}.rows ({key})",
@@ -149,7 +114,8 @@ def create_indexes(db: Connection, tracked: Tracked, source: Source) -> None:
         "scores_location": f"CREATE UNIQUE INDEX scores_location ON {schema}.scores (location)",
         "scores_lof": f"CREATE INDEX scores_lof ON {schema}.scores (lof)",
     }
-    # rows_key finds neighbours by an integer or a text. The text of an enum can change.
+    # The view of neighbours is searched by its key as text. rows_key serves that for an integer or
+    # a text, and other types need an index of their own. An enum gets none, as its text can change.
     served = len(stored.columns) == 1 and stored.columns[0].scalar in (*INTEGERS, "text", "varchar")
     if not (served or stored.is_made_up) and all(column.base for column in stored.columns):
         indexes["rows_text"] = (
@@ -163,9 +129,11 @@ def create_indexes(db: Connection, tracked: Tracked, source: Source) -> None:
 
 
 def analyze(db: Connection, tracked: Tracked) -> None:
-    """By named columns, which leaves out indexed expressions.
+    """The columns are named, so that no indexed expression is sampled.
 
     PostgreSQL 15 ignores an index's SET STATISTICS 0 in the transaction that made the index.
     """
-    tables = ", ".join(f"{tracked.schema}.{table} ({names})" for table, names in _SAMPLED.items())
+    tables = ", ".join(
+        f"{tracked.schema}.{name} ({', '.join(table.sampled)})" for name, table in TABLES.items()
+    )
     db.rows(f"ANALYZE (SKIP_LOCKED) {tables}")

@@ -5,7 +5,9 @@ from __future__ import annotations
 from pglof.database.source.relations import FLOATS, INTEGERS, TEXTS
 from pglof.database.source.source import Source
 from pglof.database.stored.catalog import Tracked
-from pglof.database.wire.connection import PINNED, Connection, literal, quoted
+from pglof.database.stored.stored_columns import stored_columns
+from pglof.database.wire.connection import PINNED, Connection
+from pglof.spec.quoting import literal, quoted
 
 # A statement that changes more keys than this, or more bytes of them, is logged as a need to
 # rebuild. The server holds a row of the log whole, even to delete it.
@@ -19,27 +21,28 @@ SELECT (SELECT prosrc FROM pg_proc WHERE oid = to_regprocedure($1::text)) AS bod
 
 
 def write_function(db: Connection, tracked: Tracked, source: Source) -> None:
-    """Nothing about the source can make it fail: after any surprise it asks for a rebuild.
+    """Create the triggers' function, or bring it up to date.
 
-    The INSERT stays outside the EXCEPTION block, so that no subtransaction gets an id. It is left
-    out where its grant is gone, as after a restore without privileges; lof_status sees that.
+    It must never fail a user's write. After any error it logs the change without its keys, which
+    makes the next refresh a rebuild. The INSERT stays outside the EXCEPTION block, so that no
+    subtransaction needs an id. It is skipped if the grant on the log is gone, as after a restore
+    without privileges, and lof_status then reports that.
 
-    A dump of the source alone takes its triggers along, and in another database they can find
-    another table's function of this name. So the function checks which table it is called for.
+    A dump of the source alone includes its triggers. Restored elsewhere, they can call another
+    table's function of this name. So the function checks which table it is called for.
     """
-    function, names = f"{tracked.schema}.log()", [column.name for column in source.stored_columns]
+    function, names = f"{tracked.schema}.log()", [column.name for column in stored_columns(source)]
     facts = db.rows(_FACTS, function, source.relation.oid, names)[0]
     keys = [quoted(column.name) for column in source.key.columns]
     watched = [quoted(name) for name in names]
-    numbers = [quoted(c.name) for c in source.stored_columns if c.scalar in (*INTEGERS, *FLOATS)]
+    numbers = [quoted(c.name) for c in stored_columns(source) if c.scalar in (*INTEGERS, *FLOATS)]
 
     def image(row: str, side: int) -> list[str]:
-        """Values that differ just when a tracked column does."""
+        """Values that differ between the old row (side 0) and the new if a stored column does."""
         if facts["has_virtual"]:
             # A trigger is not shown a virtual column, so any UPDATE may have changed it.
             return [str(side)]
-        # Bytes compare for every type, even one such as point that has no equality. But numbers
-        # compare sooner as they are.
+        # Other types are compared as bytes, since some, such as point, have no equality operator.
         plain = [f"{row}.{name}" for name in numbers]
         rest = ", ".join(f"{row}.{name}" for name in watched if name not in numbers)
         return [*plain, f"record_send(ROW({rest}))"] if rest else plain
@@ -60,6 +63,7 @@ def write_function(db: Connection, tracked: Tracked, source: Source) -> None:
     places = ", ".join(f"b.k{at}" for at in range(len(keys)))
     old, new = (", ".join(image("t", side)) for side in (0, 1))
     labels = [f"k{at}" for at in range(len(keys))] + [f"v{at}" for at in range(len(image("t", 0)))]
+    # The keys whose image is not the same among the old rows and the new.
     differing = (
         f"SELECT {places}, sum(b.side) AS side FROM (SELECT {named}, {old}, 0 FROM old_rows AS t "
         f"UNION ALL SELECT {named}, {new}, 1 FROM new_rows AS t) AS b({', '.join(labels)}, side) "
@@ -108,7 +112,7 @@ BEGIN
 END"""
     if body == facts["body"]:
         return
-    # Each SET costs every write, so those for printing are made only where a key needs them.
+    # Each SET slows every write. Most only fix how a key prints, which these types don't need.
     plain = all(column.scalar in (*INTEGERS, *TEXTS, "uuid") for column in source.key.columns)
     settings = {"search_path": PINNED["search_path"]} if plain else PINNED
     db.rows(
@@ -119,10 +123,10 @@ END"""
 
 
 def attach(db: Connection, tracked: Tracked, source: Source) -> None:
-    """Make the triggers, or put them back as they should be. Writers wait until the commit.
+    """Create the triggers, or reset them. Writers then wait until the commit.
 
-    Statement triggers are the cheaper, but miss writes that reach a table through another, and
-    logical replication's. A row trigger takes those.
+    Statement triggers are cheaper than a row trigger. But they miss writes that come through a
+    parent table or from logical replication, so a row trigger logs those.
     """
     table, prefix = source.relation.sql, f"pglof_{tracked.id}"
     db.rows(

@@ -6,11 +6,12 @@ from typing import Any
 
 from pglof.database.source.source import Source
 from pglof.database.stored import tables
-from pglof.database.stored.catalog import Tracked
-from pglof.database.stored.tables import key_text, stored_key
-from pglof.database.wire.connection import Connection, DatabaseError, literal, quoted
+from pglof.database.stored.catalog import Tracked, track_again_hint
+from pglof.database.stored.stored_columns import key_text, stored_columns, stored_key
+from pglof.database.wire.connection import Connection, DatabaseError
 from pglof.engine.tiles.packing import SLOT_BITS, SLOT_MASK, Part
 from pglof.spec.errors import WRONG_STATE, LofError
+from pglof.spec.quoting import literal, quoted
 
 SCORE_COLUMNS = ("lof", "is_outlier", "k_distance", "lrd")
 SUFFIXES = ("", "_outliers", "_neighbors")
@@ -28,20 +29,21 @@ def definitions(tracked: Tracked, source: Source) -> list[tuple[str, str]]:
     """The query and the comment of each view, in the order of SUFFIXES."""
     settings, schema, name = source.settings, tracked.schema, source.relation.name
     generation = f"(SELECT pglof.guard({tracked.id}))"
-    # The guard runs once, before any row is read. Naming the source makes the views depend on it,
-    # so that they go when it goes, but not on its columns, which stay free to change.
     joined = f"{schema}.rows AS r JOIN {schema}.scores AS s ON s.location = r.location"
+    # The guard runs once, before any row is read. Naming the source as a regclass makes the views
+    # depend on the table, so that they are dropped with it. Its columns stay free to change.
     guarded = (
         f"pglof.guard({tracked.id}) IS NOT NULL "
         f"AND {literal(source.relation.sql)}::regclass IS NOT NULL"
     )
     cutoff = f"'{settings.threshold!r}'::float8"
     if settings.contamination is not None:
+        own_group = " AND g.group_id = s.group_id" if source.partition else ""
         cutoff = (
-            f"(SELECT g.cutoff FROM {schema}.groups AS g WHERE g.generation = {generation}"
-            f"{' AND g.group_id = s.group_id' * bool(source.partition)})"
+            f"(SELECT g.cutoff FROM {schema}.groups AS g "
+            f"WHERE g.generation = {generation}{own_group})"
         )
-    stored = list(enumerate(source.stored_columns, 1))
+    stored = list(enumerate(stored_columns(source), 1))
     columns = ", ".join(
         f"r.c{at} AS {quoted(column.name)}"
         for at, column in sorted(stored, key=lambda pair: pair[1] not in source.key.columns)
@@ -60,7 +62,7 @@ def definitions(tracked: Tracked, source: Source) -> list[tuple[str, str]]:
 
 
 def refuse_altered(db: Connection, tracked: Tracked, source: Source) -> None:
-    """Raise unless each view is as lof_track makes it: a former owner could remove its guard."""
+    """Raise unless each view is as lof_track made it. A former owner could remove its guard."""
     schema = tracked.schema
     outer = [query for query, _ in definitions(tracked, source)]
     inner = [tables.shared_query(tracked, table) for table in tables.TABLES]
@@ -69,7 +71,7 @@ def refuse_altered(db: Connection, tracked: Tracked, source: Source) -> None:
         if not any(_defines(db, schema, query, view) for query in queries):
             raise LofError(
                 f"cannot refresh {tracked.view}: its former owner altered {view['name']}",
-                f"Run lof_untrack({literal(tracked.view)}), then lof_track again.",
+                track_again_hint(tracked.view),
                 WRONG_STATE,
             )
 
@@ -91,14 +93,14 @@ def _neighbors(source: Source, schema: str, generation: str, joined: str) -> str
     own, other = stored_key(source, "r"), stored_key(source, "o")
     collapse = settings.duplicates == "collapse"
 
-    def tile(location: str, part: Part) -> str:
+    def tile(address: str, part: Part) -> str:
         return (
             f"{schema}.tiles AS t WHERE t.generation = {generation} "
-            f"AND t.tile = ({location} >> {SLOT_BITS})::integer AND t.part = {int(part)}"
+            f"AND t.tile = ({address} >> {SLOT_BITS})::integer AND t.part = {int(part)}"
         )
 
     def id_of(key: str) -> str:
-        # In the key's own type: a cast to bigint would hide it from the index.
+        # It keeps the key's own type, because a cast to bigint would stop the index being used.
         return key if source.key.is_integer else "NULL::bigint"
 
     k_distance = "n.k_distance"
@@ -109,6 +111,8 @@ def _neighbors(source: Source, schema: str, generation: str, joined: str) -> str
         )
     # Entry 0 is the row's own location, where other rows share it.
     shared = "0" if collapse else "(s.copies > 1 AND s.lof IS NOT NULL)::integer"
+    # Each OFFSET 0 keeps its subquery apart. Otherwise the planner would unpack a list again for
+    # every use of it, and could scan a whole table to look up one address.
     return f"""
         SELECT {id_of(own.order)} AS id, o.id AS neighbor_id, entry + {shared} AS rank, e.distance,
                greatest(e.distance, {k_distance}) AS reach_distance,

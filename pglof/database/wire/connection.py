@@ -1,4 +1,4 @@
-"""The little that pglof needs from a connection, and the quoting of names."""
+"""The little that pglof needs from a connection. Each host implements it."""
 
 from __future__ import annotations
 
@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol
 
-# Settings that change what a name means, or how a key or a float prints. JIT and planning
-# each call afresh would cost more than most of these statements do.
+# Every call runs with these settings. Most of them change what a name means, or how a key or a
+# float prints. The last two turn off JIT and replanning, which cost more than most statements do.
 PINNED = {
     "search_path": "pg_catalog, pg_temp",
     "DateStyle": "'ISO, YMD'",
@@ -22,6 +22,12 @@ PINNED = {
     "jit": "off",
     "plan_cache_mode": "force_generic_plan",
 }
+# To the server, a client that is computing or writing its output looks idle.
+MAY_IDLE = "SET LOCAL idle_in_transaction_session_timeout = 0"
+# SQL for the memory limit that the installer set, or a lower one from the setting.
+MEMORY_LIMIT = """least(
+    (SELECT max_memory FROM pglof.installation),
+    pg_size_bytes(nullif(current_setting('pglof.max_memory', true), '')))"""
 
 
 class DatabaseError(Exception):
@@ -60,16 +66,11 @@ class Connection(Protocol):
         """Undo the block if it fails. A server error, but never a cancel, becomes DatabaseError."""
 
     def after_failure(self, statement: str, *parameters: Any) -> None:
-        """Run a statement though the call is failing. Only what no rollback undoes will last."""
+        """Run a statement although the call is failing. Only a sequence outlives the rollback."""
 
     def notice(self, message: str, hint: str | None = None) -> None: ...
 
     def warn(self, message: str, hint: str | None = None) -> None: ...
-
-
-def quoted(*names: str) -> str:
-    """A name, with its schema where one is given, as SQL."""
-    return ".".join('"' + name.replace('"', '""') + '"' for name in names)
 
 
 def as_bytes(text: str) -> bytes:
@@ -82,9 +83,5 @@ def from_bytes(data: bytes) -> str:
 
 
 def as_json(value: Any) -> str:
-    """Letters stay as they are: a database in another encoding may not read an escape."""
+    """With no \\u escapes, which a database in another encoding than UTF-8 may refuse."""
     return json.dumps(value, ensure_ascii=False)
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"

@@ -12,17 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglof.database.source.relations import FLOATS, INTEGERS, TEXTS, Column
 from pglof.database.wire.connection import Connection, as_bytes
 from pglof.engine.runtime.resources import resources
 
 Values = NDArray[Any]
 
-# The types whose own cast gives their text.
-CAST_TO_TEXT = (*TEXTS, *INTEGERS, "numeric", "uuid")
-
-# Aggregates of packed values hold no NULL, so each kind has a value that stands for it. Any fixed
-# value could be someone's key, so each process draws its own at random.
+# A packed array holds no NULL, so each type has a value that stands for NULL. A fixed value could
+# be someone's real key, so each process draws its own at random.
 NULL_INT = -(1 << 62) - 1 - secrets.randbits(62)
 NULL_FLOAT = -math.ldexp((1 << 52) + secrets.randbits(51), 971)
 NULLS: dict[str, float] = {"i8": NULL_INT, "f8": NULL_FLOAT}
@@ -31,7 +27,7 @@ _TOKEN = "".join(
     for _ in range(10)
 )
 _SEPARATOR, _NULL_TEXT = "\x1f" + _TOKEN, "\x1e" + _TOKEN
-# What a text takes in an array, beside its letters.
+# The memory that Python takes for a text in an array, apart from its letters.
 _EMPTY_TEXT = 64
 
 
@@ -40,7 +36,7 @@ class Field(NamedTuple):
 
     sql: str
     dtype: str
-    width: int = 1  # More for an array, which must have just so many elements and no NULL.
+    width: int = 1  # Over 1 for an array, which must have exactly that length and no NULL.
 
     @property
     def without_nulls(self) -> str:
@@ -49,22 +45,6 @@ class Field(NamedTuple):
         if self.width > 1:
             return self.sql
         return f"coalesce({self.sql}, '{NULLS[self.dtype]!r}')"
-
-
-def as_text(column: Column) -> str:
-    """By the type's output function, unless it is built in: a cast could be anyone's code."""
-    if column.scalar in CAST_TO_TEXT:
-        return f"{column.sql}::text"
-    return f"CASE num_nulls({column.sql}) WHEN 0 THEN concat({column.sql}) END"
-
-
-def verbatim(column: Column) -> Field:
-    """A field from which `column`'s value can be made again exactly."""
-    if column.scalar in INTEGERS:
-        return Field(f"{column.sql}::int8", "i8")
-    if column.scalar in FLOATS:
-        return Field(f"{column.sql}::float8", "f8")
-    return Field(as_text(column), "O")
 
 
 def selected(fields: Sequence[Field]) -> str:
@@ -116,7 +96,7 @@ def received(
 ) -> tuple[dict[Field, Values], int]:
     """The columns in a row of `aggregated`, and the bytes that their texts take in Python.
 
-    They are taken out of the row, to free its memory.
+    The packed values are removed from the row, to free their memory.
     """
     columns, text_bytes = {}, 0
     for at, field in enumerate(fields):
@@ -137,7 +117,7 @@ def received(
 
 
 def batches(columns: Sequence[Values], most_bytes: int) -> Iterator[slice]:
-    """Cut rows into stretches of about that size as they cross, by each text's own length."""
+    """Cut rows into stretches that each take about `most_bytes` as they cross."""
     count, fixed = len(columns[0]), 12 * len(columns)
     texts = [column for column in columns if column.dtype == object]
     step = max(1, most_bytes // fixed)
@@ -169,8 +149,8 @@ def _split(joined: str) -> Values:
 def unnested(columns: Mapping[str, Values | Sequence[bytes]]) -> tuple[str, list[Any]]:
     """A subquery with these columns, and its parameters, from $1.
 
-    Texts and blobs go joined, as one bytea. The PL/Python of older minor versions keeps a copy of
-    each text or array that it is given, until the whole call ends.
+    A column of texts or blobs is joined into one bytea. In older minor versions, PL/Python keeps a
+    copy of each text or array parameter until the whole call ends, which would pass the limit.
     """
     items: list[str] = []
     parameters: list[Any] = []
@@ -189,22 +169,15 @@ def unnested(columns: Mapping[str, Values | Sequence[bytes]]) -> tuple[str, list
             item = f"substr({sent(b''.join(values))}::bytea, {start}, {size})"
         elif values.dtype == object:
             texts = [_NULL_TEXT if text is None else text for text in values.tolist()]
-            # One empty text would read as no texts, so each follows a separator.
+            # A single empty text would split into none, so a spare text goes first, to be dropped.
             joined = sent(as_bytes(_SEPARATOR.join(["", *texts])))
             split = f"string_to_array(pglof.as_text({joined}), '{_SEPARATOR}', '{_NULL_TEXT}')"
             item = f"unnest(({split})[2:])"
         elif items and len(values) > 4096 and values.dtype.kind == "i" and not np.ptp(values):
-            # The first column gives the rows, so a later one that never varies is sent just once.
+            # The first column sets the number of rows, so a later constant one is sent as a scalar.
             item = f"{sent(int(values[0]))}::bigint"
         else:
             numbers = values.astype("f8" if values.dtype.kind == "f" else "i8", copy=False)
             item = f"unnest(pglof.unpack({sent(numbers)}))"
         items.append(f"{item} AS {name}")
     return f"(SELECT {', '.join(items)})", parameters
-
-
-def restored(name: str, column: Column) -> str:
-    """`column`'s value, from the `verbatim` field that `unnested` calls `name`."""
-    null = NULLS.get(verbatim(column).dtype)
-    value = name if null is None else f"nullif({name}, '{null!r}')"
-    return f"{value}::{column.type}"

@@ -2,32 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.metrics import LARGEST, MISSING, OUT_OF_RANGE, SCORABLE, embed
+from pglof.engine.analysis.repairs import as_pair, repair_hints
+from pglof.engine.metrics import MISSING, OUT_OF_RANGE, SCORABLE
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
-from pglof.engine.runtime.resources import in_portions, resources
-from pglof.engine.scoring.baseline import Reference, RowScores, in_portion_order, predict
+from pglof.engine.scoring.baseline import Baseline, RowScores
 from pglof.engine.search.locations import find_locations
-from pglof.spec.errors import LofError
-from pglof.spec.options import PROBLEMS, Settings
+from pglof.engine.settings import Settings
+from pglof.spec.problems import PROBLEMS
 
+# This many new rows at one location are a pile.
 PILE = 10
-# A repair must bring a score from over SUSPECT to at most that, and neighbours this much nearer.
-SUSPECT = 2.0
-NEARER = 5.0
-# A trial's coordinates and scores. Its search then goes in portions of its own.
-_TRIAL_BYTES = 250
-_HINT_BYTES = 250  # A hint's text, and its place in a dictionary.
-_REPAIRS = {
-    "swap latitude and longitude": (True, 1, 1),
-    "flip the sign of latitude": (False, -1, 1),
-    "flip the sign of longitude": (False, 1, -1),
-    "flip both signs": (False, -1, -1),
-}
+
+
+class Evidence(NamedTuple):
+    """The rows to judge, with their scores against a baseline, which may be the rows themselves."""
+
+    baseline: Baseline
+    coordinates: Floats
+    groups: Index
+    scores: RowScores
+    # Which rows lie at a location of the baseline. None if the baseline is the rows themselves.
+    known: Mask | None = None
+
+    @property
+    def settings(self) -> Settings:
+        return self.baseline.fitted.settings
+
+
+class Finding(NamedTuple):
+    """The rows that a rule fits, and the hint for any one of them."""
+
+    fits: Mask
+    hint: Callable[[int], str]
 
 
 class Failures(NamedTuple):
@@ -39,123 +50,89 @@ class Failures(NamedTuple):
     hints: list[str]
 
 
-def ignored_problems(ignore: Sequence[str] | None) -> set[str]:
-    names = {str(name).strip().lower() for name in ignore or ()}
-    if unknown := sorted(names - set(PROBLEMS)):
-        raise LofError(f'unknown problem "{unknown[0]}"', f"Pass any of: {', '.join(PROBLEMS)}.")
-    return names
-
-
-def check(
-    reference: Reference,
-    coordinates: Floats,
-    groups: Index,
-    scores: RowScores,
-    known: Mask | None,
-    ignore: set[str],
-) -> Failures:
-    """Judge scored rows. `known` says which lie at a baseline's locations, if there is one."""
-    settings = reference.fitted.settings
-    none = np.zeros(len(coordinates), np.bool_)
-    scorable = scores.cause == SCORABLE
-    repairs = _repairs(reference, coordinates, groups, scores) if settings.spherical else {}
-    misplaced = none.copy()
-    misplaced[list(repairs)] = True
-    piled = np.zeros(len(coordinates), np.int64)
-    if known is not None:
-        found = find_locations(embed(coordinates, settings.spherical)[0], groups, scorable & ~known)
-        piled = np.append(found.copies, 0)[found.of_row]
-    fits = (
-        scores.cause == MISSING,
-        scores.cause == OUT_OF_RANGE,
-        (coordinates[:, 0] == 0) & (coordinates[:, 1] == 0) if settings.spherical else none,
-        scorable & np.isnan(scores.lof),
-        misplaced,
-        scores.is_outlier,
-        piled >= PILE,
-    )
-    rows = np.flatnonzero(np.logical_or.reduce(fits))
-    problems = np.array([mask[rows] for mask in fits]).argmax(axis=0)
+def check(evidence: Evidence, ignore: Collection[str] = ()) -> Failures:
+    """Give each row the first problem that fits it. If that one is ignored, the row passes."""
+    findings = {
+        at: finding
+        for at, problem in enumerate(PROBLEMS)
+        if (finding := RULES[problem](evidence)) is not None
+    }
+    rows = np.flatnonzero(np.logical_or.reduce([finding.fits for finding in findings.values()]))
+    first = np.array([finding.fits[rows] for finding in findings.values()]).argmax(axis=0)
+    problems = np.array(list(findings))[first]
     kept = ~np.isin(problems, [PROBLEMS.index(name) for name in ignore])
-    order = np.argsort(-scores.lof[rows[kept]], kind="stable")
+    order = np.argsort(-evidence.scores.lof[rows[kept]], kind="stable")
     rows, problems = rows[kept][order], problems[kept][order]
-
-    def hint(row: int, problem: str) -> str:
-        if problem == "misplaced":
-            return repairs[row]
-        if problem == "pile":
-            return f"{piled[row]:,} rows share a location that the baseline lacks: a default value?"
-        if problem == "out_of_range":
-            return _range_hint(coordinates[row], settings)
-        if problem == "outlier":
-            return "it lies far from its neighbours, given how close together they are"
-        if problem == "too_few_points":
-            return f"its group has too few locations for k = {settings.ks[-1]}"
-        if problem == "null_island":
-            return "(0, 0) is what many geocoders give when they fail"
-        return "a coordinate is NULL, empty or not a number"
-
-    hints = [hint(row, PROBLEMS[at]) for row, at in zip(rows.tolist(), problems, strict=True)]
-    return Failures(rows, problems, scores.lof[rows], hints)
+    pairs = zip(rows.tolist(), problems.tolist(), strict=True)
+    hints = [findings[problem].hint(row) for row, problem in pairs]
+    return Failures(rows, problems, evidence.scores.lof[rows], hints)
 
 
-def _range_hint(point: Floats, settings: Settings) -> str:
-    if not settings.spherical:
-        return f"a coordinate is infinite, or past {LARGEST:g}"
-    if abs(point[1]) <= 90 and -180 <= point[0] <= 360:
-        return f"swap latitude and longitude: {_pair(point[::-1])}"
-    return "latitude runs from -90 to 90, and longitude from -180 to 360"
+def _missing(evidence: Evidence) -> Finding:
+    hint = "a coordinate is NULL, empty or not a number"
+    return Finding(evidence.scores.cause == MISSING, lambda _: hint)
 
 
-def _repairs(
-    reference: Reference, coordinates: Floats, groups: Index, scores: RowScores
-) -> dict[int, str]:
-    """The hint for each suspect row that some repair makes ordinary."""
-    # A probability is never over 2, so LoOP's own flag stands in for that.
-    suspect = 0.9 if reference.fitted.settings.method == "loop" else SUSPECT
-    rows, each = np.flatnonzero(scores.lof > suspect), len(_REPAIRS) * _TRIAL_BYTES
-    if not len(rows):
-        return {}
-    rows = in_portion_order(reference, coordinates, groups, rows, each)
+def _out_of_range(evidence: Evidence) -> Finding:
+    metric, fits = evidence.settings.metric, evidence.scores.cause == OUT_OF_RANGE
 
-    def trials(some: slice) -> dict[int, str]:
-        return _try_repairs(reference, coordinates, groups, scores, rows[some], suspect)
+    def hint(row: int) -> str:
+        point = evidence.coordinates[row]
+        if metric.is_geographic and abs(point[1]) <= 90 and -180 <= point[0] <= 360:
+            return f"swap latitude and longitude: {as_pair(point[::-1])}"
+        return metric.valid_range
 
-    hints: dict[int, str] = {}
-    for found in in_portions(trials, len(rows), each):
-        resources().plan(_HINT_BYTES * len(found), "writing a hint for each misplaced row")
-        hints |= found
-    return hints
+    return Finding(fits, hint)
 
 
-def _try_repairs(
-    reference: Reference,
-    coordinates: Floats,
-    groups: Index,
-    scores: RowScores,
-    rows: Ints,
-    suspect: float,
-) -> dict[int, str]:
-    given = coordinates[rows]
-    # East of 180 is a way to write a negative longitude.
-    given[:, 1] = np.where(given[:, 1] > 180, np.round(given[:, 1] - 360, 13), given[:, 1])
-    tried = np.stack(
-        [(given[:, ::-1] if swap else given) * signs + 0.0 for swap, *signs in _REPAIRS.values()],
-        axis=1,
-    )
-    after = predict(reference, tried.reshape(-1, 2), np.repeat(groups[rows], len(_REPAIRS)))[0]
-    k_distance = after.k_distance.reshape(-1, len(_REPAIRS))
-    fits = (after.lof.reshape(k_distance.shape) <= suspect) & (
-        k_distance <= scores.k_distance[rows, None] / NEARER
-    )
-    names, hints = list(_REPAIRS), {}
-    for at in np.flatnonzero(fits.any(axis=1)):
-        best_first = [r for r in np.argsort(k_distance[at], kind="stable") if fits[at, r]]
-        hints[int(rows[at])] = "; or ".join(
-            f"{names[r]}: {_pair(tried[at, r])}" for r in best_first
-        )
-    return hints
+def _null_island(evidence: Evidence) -> Finding | None:
+    if not evidence.settings.metric.is_geographic:
+        return None
+    latitude, longitude = evidence.coordinates.T
+    hint = "(0, 0) is what many geocoders give when they fail"
+    return Finding((latitude == 0) & (longitude == 0), lambda _: hint)
 
 
-def _pair(point: Floats) -> str:
-    return f"({point[0]:.15g}, {point[1]:.15g})"
+def _too_few_points(evidence: Evidence) -> Finding:
+    scores = evidence.scores
+    hint = f"its group has too few locations for k = {evidence.settings.ks[-1]}"
+    return Finding((scores.cause == SCORABLE) & np.isnan(scores.lof), lambda _: hint)
+
+
+def _misplaced(evidence: Evidence) -> Finding | None:
+    if not evidence.settings.metric.is_geographic:
+        return None
+    hints = repair_hints(evidence.baseline, evidence.coordinates, evidence.groups, evidence.scores)
+    fits = np.zeros(len(evidence.groups), np.bool_)
+    fits[list(hints)] = True
+    return Finding(fits, hints.__getitem__)
+
+
+def _outlier(evidence: Evidence) -> Finding:
+    hint = "it lies far from its neighbours, given how close together they are"
+    return Finding(evidence.scores.is_outlier, lambda _: hint)
+
+
+def _pile(evidence: Evidence) -> Finding | None:
+    if evidence.known is None:
+        return None
+    points, cause = evidence.settings.metric.embed(evidence.coordinates)
+    found = find_locations(points, evidence.groups, (cause == SCORABLE) & ~evidence.known)
+    copies = np.append(found.copies, 0)[found.of_row]
+
+    def hint(row: int) -> str:
+        return f"{copies[row]:,} rows share a location that the baseline lacks: a default value?"
+
+    return Finding(copies >= PILE, hint)
+
+
+# The rule for each of PROBLEMS. It gives None where it does not apply to the rows at all.
+RULES: dict[str, Callable[[Evidence], Finding | None]] = {
+    "missing": _missing,
+    "out_of_range": _out_of_range,
+    "null_island": _null_island,
+    "too_few_points": _too_few_points,
+    "misplaced": _misplaced,
+    "outlier": _outlier,
+    "pile": _pile,
+}

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.metrics import MISSING, SCORABLE, embed
+from pglof.engine.metrics import MISSING, SCORABLE
 from pglof.engine.runtime.indexing import stacked
 from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.runtime.resources import in_portions, resources
 from pglof.engine.scoring.baseline import (
+    Baseline,
     Placed,
-    Reference,
     Surroundings,
     place_in_portions,
     placing_bytes,
 )
-from pglof.engine.stages import neighbor_counts, neighborhoods
-from pglof.spec.options import Settings
+from pglof.engine.settings import Settings
+from pglof.engine.stages import neighbor_counts
 
 _EXPLAINING = "explaining the rows"
 
@@ -32,14 +32,14 @@ class Explanation(NamedTuple):
     distances: Floats
     copies: Ints
     scores: Floats
-    shares: Floats | None  # Each column's share of the squared distances, under Euclidean.
+    shares: Floats | None  # Each column's share of the squared distances, if columns are axes.
 
 
-def explain(reference: Reference, coordinates: Floats, groups: Index) -> list[Explanation]:
-    """Explain rows that the reference holds."""
+def explain(baseline: Baseline, coordinates: Floats, groups: Index) -> list[Explanation]:
+    """Explain rows that the baseline holds."""
     budget = resources()
     budget.plan(len(coordinates) * (24 * coordinates.shape[1] + 1000), _EXPLAINING)
-    points, cause = embed(coordinates, reference.fitted.settings.spherical)
+    points, cause = baseline.fitted.settings.metric.embed(coordinates)
     usable = np.flatnonzero(cause == SCORABLE)
     results = [
         _unscored("a coordinate is missing" if why == MISSING else "a coordinate is out of range")
@@ -47,17 +47,17 @@ def explain(reference: Reference, coordinates: Floats, groups: Index) -> list[Ex
     ]
 
     def outcome(rows: Ints, placed: Placed) -> list[tuple[int, Explanation]]:
-        return list(zip(rows.tolist(), _explain(reference, placed, groups[rows]), strict=True))
+        return list(zip(rows.tolist(), _explain(baseline, placed, groups[rows]), strict=True))
 
-    for portion in place_in_portions(reference, points, groups, usable, False, outcome):
+    for portion in place_in_portions(baseline, points, groups, usable, False, outcome):
         budget.plan(32 * sum(len(found.locations) for _, found in portion), _EXPLAINING)
         for row, found in portion:
             results[row] = found
     return results
 
 
-def _explain(reference: Reference, placed: Placed, groups: Index) -> list[Explanation]:
-    settings, budget = reference.fitted.settings, resources()
+def _explain(baseline: Baseline, placed: Placed, groups: Index) -> list[Explanation]:
+    settings, budget = baseline.fitted.settings, resources()
     counts = neighbor_counts(placed.near, placed.scores.k_distance)
     found, lists, dimensions = placed.found, placed.found.lists, placed.points.shape[1]
     # Finding one row's shares copies the points of its neighbours three times.
@@ -72,11 +72,11 @@ def _explain(reference: Reference, placed: Placed, groups: Index) -> list[Explan
 
     def mean_distances(some: slice) -> tuple[Floats]:
         budget.plan(each * len(others[some]), _EXPLAINING)
-        theirs = reference.around(found.points[others[some]], their_groups[some], size[some])
+        theirs = baseline.around(found.points[others[some]], their_groups[some], size[some])
         return (_mean_distances(theirs, size[some], k_distance[some], settings),)
 
     usual = stacked(in_portions(mean_distances, len(others), each))[0]
-    spacings, axes = np.split(usual, counts.cumsum()), reference.fitted.space.axes
+    spacings, axes = np.split(usual, counts.cumsum()), baseline.fitted.space.axes
     return [
         _unscored(f"its group has too few locations for k = {settings.ks[-1]}")
         if np.isnan(placed.scores.lof[p])
@@ -94,7 +94,7 @@ def _unscored(why: str) -> Explanation:
 def _mean_distances(
     found: Surroundings, size: Floats, k_distance: Floats, settings: Settings
 ) -> Floats:
-    near = neighborhoods(found.lists, size, found.copies, settings)
+    near = settings.neighborhoods(found.lists, size, found.copies)
     means = np.empty(len(size))
     for p, count in enumerate(neighbor_counts(near, k_distance)):
         span = slice(found.lists.start[p], found.lists.start[p] + count)
@@ -115,7 +115,7 @@ def _explained(
     lof = float(placed.scores.lof[p])
 
     shares = None
-    if not settings.spherical:
+    if settings.metric.has_axes:
         gaps = found.points[others] - placed.points[p]
         squares = copies @ (gaps @ axes.T if axes.size else gaps) ** 2
         shares = squares / (squares.sum() or 1)
@@ -124,16 +124,9 @@ def _explained(
         distances, copies = np.append(0.0, distances), np.append(own, copies)
     whose = f"{total:,} nearest neighbours are" if total > 1 else "nearest neighbour is"
     summary = (
-        f"This row scores {lof:,.2f}: its {whose} {_spoken(mine, settings)} away on average"
+        f"This row scores {lof:,.2f}: its {whose} {settings.metric.spoken(mine)} away on average"
         + (f" ({own:,} at its own location)" if own else "")
-        + f"; theirs are {_spoken(theirs, settings)}."
+        + f"; theirs are {settings.metric.spoken(theirs)}."
     )
     names, scores = found.names[others], found.lof[others]
     return Explanation(lof, summary, names, distances, copies, scores, shares)
-
-
-def _spoken(distance: float, settings: Settings) -> str:
-    unit = ""
-    if settings.spherical:
-        distance, unit = (distance / 1000, " km") if distance >= 1000 else (distance, " m")
-    return (f"{distance:,.0f}" if 100 <= distance < 1e12 else f"{distance:.3g}") + unit

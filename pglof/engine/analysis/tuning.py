@@ -8,14 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine import stages
-from pglof.engine.runtime.kernels import Floats, Index, Ints
-from pglof.engine.runtime.resources import in_parallel
-from pglof.engine.scoring.diagnosis import Listener, group_sizes, refuse_swapped, refuse_unusable
-from pglof.engine.scoring.model import lay_out, plan, search
+from pglof.engine import pipeline
+from pglof.engine.runtime.kernels import Floats, Ints
+from pglof.engine.runtime.threads import in_parallel
+from pglof.engine.scoring.diagnosis import Listener, count_causes
+from pglof.engine.scoring.model import score_every_k
 from pglof.engine.scoring.ranking import share_of
+from pglof.engine.settings import Settings
 from pglof.spec.errors import BAD_DATA, PAST_LIMIT, LofError, counted
-from pglof.spec.options import MAX_GRID, Options, check_contamination, check_k
+from pglof.spec.options import MAX_GRID, TUNED, Options, check_contamination, check_k
+from pglof.spec.wording import spelled
 
 KS = tuple(range(10, 51))
 CONTAMINATIONS = tuple(percent / 100 for percent in range(1, 11))
@@ -32,23 +34,17 @@ class Tuning(NamedTuple):
 
 
 def tune(
-    coordinates: Floats,
-    groups: Index,
-    group_count: int,
+    rows: pipeline.Dataset,
     options: Options,
     ks: Sequence[int] | None,
     contaminations: Sequence[float] | None,
-    name: str,
     listener: Listener,
 ) -> list[Tuning]:
     """One neighbour search serves the whole grid. Groups are scored apart and judged together."""
-    _check(options, ks, contaminations)
-    settings = replace(options.settings(), ks=tuple(sorted(set(ks or KS))))
-    refuse_swapped(coordinates, settings, name)
-    plan(coordinates, settings)
-    layout = lay_out(coordinates, groups, group_count, settings)
-    refuse_unusable(layout, name)
-    most = int(group_sizes(layout, settings).max(initial=0))
+    settings, name = tuning_settings(options, ks, contaminations), rows.name
+    layout = pipeline.prepare(rows, settings)
+    sizes = layout.group_sizes
+    most = sizes.largest(settings)
     if most <= settings.ks[-1]:
         if ks or most <= settings.ks[0]:
             k = settings.ks[-1 if ks else 0]
@@ -60,44 +56,46 @@ def tune(
         settings = replace(settings, ks=tuple(k for k in KS if k < most))
         listener.notice(f"{name} has {most} locations, so k is tried from {KS[0]} to {most - 1}")
 
-    near = search(layout, settings)
-    k_distance = stages.k_distance(near, settings)
-    lrd = stages.lrd(near, k_distance, k_distance, settings)
-    by_k = stages.lof(near, k_distance, lrd, lrd, settings)
+    by_k = score_every_k(layout, settings, lean=True).lof
     copies = np.where(np.isnan(by_k[:, 0]), 0, layout.copies)
-    rows = int(copies.sum())
-    if rows < len(coordinates):
-        listener.warn(f"{counted(len(coordinates) - rows, 'row')} in {name} cannot be scored")
+    scored = int(copies.sum())
+    # Tuning tries small values of k too, so it gives no advice on small groups.
+    pipeline.tell(name, count_causes(layout.cause), sizes, False, settings, listener)
     if np.isinf(by_k).any():
         raise LofError(
             "some scores are infinite under duplicates keep, so they cannot be compared",
-            "Pass duplicates => 'distinct' or 'collapse'.",
+            f"Pass {spelled(duplicates='distinct')} or 'collapse'.",
             BAD_DATA,
         )
 
     asked = sorted(set(contaminations or CONTAMINATIONS))
-    shares = [share for share in asked if 2 <= share_of(share, rows) <= rows // 2]
+    shares = [share for share in asked if 2 <= share_of(share, scored) <= scored // 2]
     if not shares:
         raise LofError(
-            f"{name} has {counted(rows, 'scored row')}, too few for a contamination of "
+            f"{name} has {counted(scored, 'scored row')}, too few for a contamination of "
             f"{asked[-1]:g} to pick 2 outliers",
             "Pass larger contaminations, up to 0.5.",
         )
     if len(shares) < len(asked):
         listener.notice(f"contaminations below {shares[0]:g} pick under 2 rows and are left out")
-    picked = np.array([share_of(share, rows) for share in shares])
+    picked = np.array([share_of(share, scored) for share in shares])
     return _judge(_moments(by_k, copies, picked), picked, shares, settings.ks)
 
 
-def _check(options: Options, ks: Sequence[int] | None, shares: Sequence[float] | None) -> None:
-    for name in ("k", "k_max", "threshold", "contamination"):
+def tuning_settings(
+    options: Options, ks: Sequence[int] | None, shares: Sequence[float] | None
+) -> Settings:
+    """The settings that score every k of the grid. Raises for what tuning cannot take."""
+    for name in TUNED:
         if getattr(options, name) is not None:
             raise LofError(
                 f"{name} cannot be used with tuning, which chooses k and contamination",
                 "Pass the values to try as ks and contaminations.",
             )
-    if options.method == "loop":
-        raise LofError("method loop cannot be used with tuning", "Tune with method lof.")
+    settings = Settings.of(options)
+    if settings.method.is_probability:
+        message = f"method {settings.method.name} cannot be used with tuning"
+        raise LofError(message, "Tune with method lof.")
     for name, grid in (("ks", ks), ("contaminations", shares)):
         if grid is not None and not (len(grid) and all(_is_number(value) for value in grid)):
             raise LofError(f"{name} must be a flat list of numbers, with no NULL")
@@ -107,6 +105,7 @@ def _check(options: Options, ks: Sequence[int] | None, shares: Sequence[float] |
         check_k("each of ks", Options(k=k).k)
     for share in shares or ():
         check_contamination(share)
+    return replace(settings, ks=tuple(sorted(set(ks or KS))))
 
 
 def _is_number(value: object) -> bool:
@@ -114,7 +113,10 @@ def _is_number(value: object) -> bool:
 
 
 def _moments(by_k: Floats, copies: Ints, picked: Ints) -> Floats:
-    """For each c and k: M_out - M_in, and V_out + V_in, of ln LOF."""
+    """For each contamination and k, compare ln LOF of the picked rows with that of as many next.
+
+    Gives the difference of the two means, and the sum of the two variances.
+    """
     result = np.empty((2, len(picked), by_k.shape[1]))
     rows = np.repeat(np.arange(len(copies)), copies)
     ignored = len(rows) - 2 * picked.max()
@@ -141,8 +143,8 @@ def _judge(moments: Floats, picked: Ints, shares: list[float], ks: Sequence[int]
     t = statistic(moments[0], moments[1], picked[:, None])
     centre = statistic(moments[0].mean(axis=1), moments[1].mean(axis=1), picked)
     best_k, best_t = t.argmax(axis=1), t.max(axis=1)
-    # The upper tail, by symmetry: the distribution function itself rounds to 1. Where even the
-    # tail is too small for a float, the normal approximation's z-score still ranks.
+    # The probabilities round to 1, so the winner is the one with the smallest upper tail. Where
+    # even the tails round to 0, the z-score of the normal approximation decides.
     freedom = 2.0 * picked - 2
     with np.errstate(invalid="ignore"):
         z = (best_t - centre) / np.sqrt(1 + best_t**2 / (2 * freedom))

@@ -12,7 +12,7 @@ from fractions import Fraction
 import numpy as np
 
 from pglof.engine.runtime.kernels import Floats, kernel, step
-from pglof.engine.runtime.resources import in_parallel
+from pglof.engine.runtime.threads import in_parallel
 
 _MOST_PLACES = 46
 _FRACTION_BITS = 23

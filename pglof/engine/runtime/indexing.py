@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine.runtime.kernels import Floats, Index, Ints, kernel
-from pglof.engine.runtime.resources import in_parallel
+from pglof.engine.runtime.threads import in_parallel
 
 _Value = TypeVar("_Value", bound=np.generic)
 

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import os
-import signal
 import sys
-import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -14,11 +12,12 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from pglof.spec.errors import OUT_OF_MEMORY, LofError
+from pglof.spec.wording import spelled_call
 
 _Result = TypeVar("_Result")
 
-_ROUND_SECONDS = 0.1
-_SIGNALS = signal.valid_signals() if sys.platform != "win32" else set()
+# The least time between two checks for a cancel.
+CHECK_SECONDS = 0.05
 
 
 def cores() -> int:
@@ -35,9 +34,10 @@ class Resources:
     max_memory: int = sys.maxsize
     # Raises if the call is cancelled. It runs on the calling thread, with no other at work.
     checkpoint: Callable[[], object] = lambda: None
+    # The bytes that the work so far has set aside. `released` gives them back.
     planned: int = 0
-    # The bytes of the tiles in memory. They outlive the block that read them, so `released`
-    # leaves this alone.
+    # The bytes of the tiles in memory. Tiles outlive the block that read them, so `released`
+    # does not give these back.
     held: int = 0
     checked_at: float = field(default_factory=time.monotonic)
 
@@ -47,10 +47,10 @@ class Resources:
 
     @property
     def share(self) -> int:
-        """What work should aim at when it is free to choose its size.
+        """The bytes that a piece of work should take, when it is free to choose its own size.
 
-        Several such pieces of work can be in memory at once, and a backend's resident size also
-        counts the shared buffers that it reads tiles through.
+        It is a small part of the room, because several such pieces can be in memory at once, and
+        a backend's resident size also counts the shared buffers that it reads tiles through.
         """
         return max(self.room // 8, 0)
 
@@ -61,8 +61,8 @@ class Resources:
             raise MemoryLimitError(
                 f"{what} needs {'more than' if at_least else 'about'} {-(-need // 2**20):,} MB "
                 f"of memory, but the limit is {self.max_memory // 2**20:,} MB",
-                "lof_track() works tile by tile within the limit. Or use fewer rows or a smaller "
-                "k, or raise the limit with pglof install --max-memory.",
+                f"{spelled_call('track')} works tile by tile within the limit. Or use fewer rows "
+                "or a smaller k, or raise the limit with pglof install --max-memory.",
                 OUT_OF_MEMORY,
             )
 
@@ -72,11 +72,12 @@ class Resources:
         self.planned += need
 
     def leave_unused(self, part: float) -> None:
-        """Plan a part of the room for nothing, as a margin for freed memory that malloc keeps."""
+        """Set a part of the room aside, as a margin for memory that malloc keeps once freed."""
         self.planned += max(int(self.room * part), 0)
 
     def check(self) -> None:
-        if time.monotonic() - self.checked_at > _ROUND_SECONDS / 2:
+        """Raise if the call has been cancelled. It is cheap enough to call in a loop."""
+        if time.monotonic() - self.checked_at > CHECK_SECONDS:
             self.checkpoint()
             self.checked_at = time.monotonic()
 
@@ -121,7 +122,7 @@ def in_portions(work: Callable[[slice], _Result], count: int, each: int) -> Iter
         try:
             with released():
                 if size > 1:
-                    # A portion that could be smaller has no need to come near the limit.
+                    # Only a single item, which cannot be split, may use all of the room.
                     budget.leave_unused(0.5)
                 result = work(portion)
         except MemoryLimitError:
@@ -133,60 +134,3 @@ def in_portions(work: Callable[[slice], _Result], count: int, each: int) -> Iter
         if portion.stop == count:
             return
         done, size = portion.stop, size + size // 4 + 1
-
-
-def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 << 15) -> None:
-    """Call `work(start, stop)` on pieces of range(count), each of which should be brief.
-
-    Threads run in short rounds and are joined before each checkpoint, so that none is ever
-    running when a backend cancels the call or exits.
-    """
-    budget = resources()
-    if 0 < count <= grain:
-        budget.check()
-        work(0, count)
-        return
-    starts = list(range(0, count, grain))[::-1]
-    failures: list[BaseException] = []
-
-    def drain(deadline: float) -> None:
-        while not failures and time.monotonic() < deadline:
-            try:
-                start = starts.pop()
-            except IndexError:
-                return
-            try:
-                work(start, min(start + grain, count))
-            except BaseException as error:
-                failures.append(error)
-
-    while starts:
-        budget.check()
-        deadline = time.monotonic() + _ROUND_SECONDS
-        helpers = [
-            threading.Thread(target=drain, args=(deadline,))
-            for _ in range(min(budget.threads, len(starts)) - 1)
-        ]
-        try:
-            if helpers:
-                _start_deaf(helpers)
-            drain(deadline)
-        finally:
-            for helper in helpers:
-                if helper.ident is not None:
-                    helper.join()
-        if failures:
-            # Left in the list, an error would form a cycle that keeps its frames' arrays alive.
-            del failures[1:]
-            raise failures.pop()
-
-
-def _start_deaf(threads: list[threading.Thread]) -> None:
-    """Start threads with signals blocked: a backend's handlers must run on its own thread."""
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS) if _SIGNALS else None
-    try:
-        for thread in threads:
-            thread.start()
-    finally:
-        if mask is not None:
-            signal.pthread_sigmask(signal.SIG_SETMASK, mask)

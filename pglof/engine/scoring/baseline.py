@@ -1,4 +1,4 @@
-"""Score points against rows that are already scored, whether in memory or in stored tiles."""
+"""Score points against a baseline: rows that are already scored, in memory or in stored tiles."""
 
 from __future__ import annotations
 
@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from pglof.engine import stages
-from pglof.engine.metrics import SCORABLE, embed
+from pglof.engine.metrics import SCORABLE, Causes
 from pglof.engine.runtime.indexing import taken
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.runtime.resources import in_portions, resources
@@ -17,14 +16,14 @@ from pglof.engine.scoring.ranking import Scores, largest
 from pglof.engine.scoring.space import ROUNDING, Space
 from pglof.engine.search.shortlist import Lists
 from pglof.engine.search.tree import plant, planting_bytes
+from pglof.engine.settings import Settings
 from pglof.spec.errors import counted
-from pglof.spec.options import Settings
 
 _Result = TypeVar("_Result")
 
 
 class Fitted(NamedTuple):
-    """What holds for a whole group. Each array has an entry for each group."""
+    """What was learnt from each group as a whole. Each array has an entry for each group."""
 
     settings: Settings
     space: Space
@@ -33,10 +32,10 @@ class Fitted(NamedTuple):
 
 
 class Surroundings(NamedTuple):
-    """The lists of some points, and what is known of the locations that they index."""
+    """The k-NN lists of some points, and the stages of the locations in those lists."""
 
     lists: Lists
-    names: Ints  # What the reference calls each location.
+    names: Ints  # Each location's number in a model, or its address in tiles.
     points: Floats
     copies: Ints
     k_distance: Floats
@@ -44,7 +43,9 @@ class Surroundings(NamedTuple):
     lof: Floats
 
 
-class Reference(Protocol):
+class Baseline(Protocol):
+    """Scored locations that points can be compared with: a Model, or a TileBaseline."""
+
     @property
     def fitted(self) -> Fitted: ...
 
@@ -58,11 +59,16 @@ class RowScores(NamedTuple):
     k_distance: Floats
     lrd: Floats
     is_outlier: Mask
-    cause: NDArray[np.int8]
+    cause: Causes
+
+    @classmethod
+    def unscored(cls, cause: Causes) -> RowScores:
+        lof, k_distance, lrd = (np.full(len(cause), np.nan) for _ in range(3))
+        return cls(lof, k_distance, lrd, np.zeros(len(cause), np.bool_), cause)
 
 
 class Placed(NamedTuple):
-    """Points among a reference's rows."""
+    """Points that have been scored against a baseline, with the neighbours that they got."""
 
     points: Floats
     found: Surroundings
@@ -70,65 +76,53 @@ class Placed(NamedTuple):
     scores: Scores
 
 
-def for_rows(
-    scores: Scores, cutoffs: Floats, place: NDArray[np.integer], cause: NDArray[np.int8]
-) -> RowScores:
-    """Spread scores over rows. `place` is each row's entry in `scores` and `cutoffs`, or -1."""
-    if not len(scores.lof):
-        nothing = np.full(len(place), np.nan)
-        return RowScores(nothing, nothing.copy(), nothing.copy(), nothing > 0, cause)
-    lof, k_distance, lrd = (taken(column, place) for column in scores[:3])
-    flags = taken(scores.lof > cutoffs, place)
-    unscored = np.flatnonzero(place < 0)
-    lof[unscored] = k_distance[unscored] = lrd[unscored] = np.nan
-    flags[unscored] = False
-    return RowScores(lof, k_distance, lrd, flags, cause)
-
-
 def placing_bytes(dimensions: int, settings: Settings) -> int:
-    """What `place` takes for each point, apart from ties and what the reference must read."""
+    """The memory that `place` takes for each point, apart from ties and from any tiles read."""
     return 40 * dimensions + 24 * (settings.ks[-1] + 2 * len(settings.ks)) + 200
 
 
-def place(reference: Reference, points: Floats, groups: Index, new: bool) -> Placed:
-    """Score embedded points as new rows, or (not `new`) as rows that the reference holds."""
-    settings, space, norms, _ = reference.fitted
+def place(baseline: Baseline, points: Floats, groups: Index, new: bool) -> Placed:
+    """Score embedded points as new rows, or (not `new`) as rows that the baseline holds."""
+    settings, space, norms, _ = baseline.fitted
     what = f"scoring {counted(len(points), 'point')}"
     resources().plan(len(points) * placing_bytes(points.shape[1], settings), what)
-    points, size = space.map(points, groups, settings.spherical)
-    found = reference.around(points, groups, size)
+    points, size = space.map(points, groups, settings.metric)
+    found = baseline.around(points, groups, size)
     if settings.components:
+        # A projection can leave a point a rounding error away from a location. Move it there.
         lists = found.lists
         apart = np.flatnonzero((lists.own < 0) & (lists.length > 0))
         close = apart[lists.distance[lists.start[apart]] <= ROUNDING * size[apart]]
         if len(close):
             points[close] = found.points[lists.neighbor[lists.start[close]]]
-            found = reference.around(points, groups, size)
-    near = stages.neighborhoods(found.lists, size, found.copies, settings, new)
-    k_distance = stages.k_distance(near, settings)
-    lrd = stages.lrd(near, k_distance, found.k_distance, settings)
-    by_k = stages.lof(near, k_distance, lrd, found.lrd, settings)
+            found = baseline.around(points, groups, size)
+    near = settings.neighborhoods(found.lists, size, found.copies, new)
+    k_distance = stages.k_distance(near)
+    lrd = settings.method.density(near, k_distance, found.k_distance)
+    by_k = settings.method.score(near, k_distance, lrd, found.lrd)
+    settings.method.normalize(by_k, norms, groups)
     if new:
-        # Under `keep`, a pile of exactly k rows is too small, though a new point there finds k.
+        # Under `keep`, a group that is one pile of k rows is unscored. A new point on that pile
+        # would still find k neighbours, and must not get a score from them.
         owned = np.flatnonzero(found.lists.own >= 0)
         by_k[owned[np.isnan(found.lof[found.lists.own[owned]])]] = np.nan
-    return Placed(points, found, near, largest(by_k, k_distance, lrd, norms, groups, settings))
+    return Placed(points, found, near, largest(by_k, k_distance, lrd))
 
 
 def in_portion_order(
-    reference: Reference, points: Floats, groups: Index, rows: Ints, each: int
+    baseline: Baseline, points: Floats, groups: Index, rows: Ints, each: int
 ) -> Ints:
-    """Order rows that need several portions as a k-d tree does, so that each reads few tiles."""
+    """If the rows need several portions, put near ones together, so that each reads few tiles."""
     if len(rows) * each <= resources().share:
         return rows
     need = len(rows) * planting_bytes(points.shape[1])
     resources().require(need, f"scoring {counted(len(rows), 'point')}")
-    forest = plant(points, rows.astype(np.int32), groups[rows], len(reference.fitted.cutoffs))
+    forest = plant(points, rows.astype(np.int32), groups[rows], len(baseline.fitted.cutoffs))
     return rows[forest.order]
 
 
 def place_in_portions(
-    reference: Reference,
+    baseline: Baseline,
     points: Floats,
     groups: Index,
     rows: Ints,
@@ -136,33 +130,35 @@ def place_in_portions(
     outcome: Callable[[Ints, Placed], _Result],
 ) -> Iterator[_Result]:
     """`place` these rows of the points, as many at a time as fit. Gives each portion's outcome."""
-    each = placing_bytes(points.shape[1], reference.fitted.settings)
-    rows = in_portion_order(reference, points, groups, rows, each)
+    each = placing_bytes(points.shape[1], baseline.fitted.settings)
+    rows = in_portion_order(baseline, points, groups, rows, each)
 
     def work(portion: slice) -> _Result:
         some = rows[portion]
-        return outcome(some, place(reference, taken(points, some), groups[some], new))
+        return outcome(some, place(baseline, taken(points, some), groups[some], new))
 
     return in_portions(work, len(rows), each)
 
 
-def predict(reference: Reference, coordinates: Floats, groups: Index) -> tuple[RowScores, Mask]:
-    """Score rows as new points, and say which lie at a location of the reference's.
+def predict(
+    baseline: Baseline, coordinates: Floats, groups: Index, new: bool = True
+) -> tuple[RowScores, Mask]:
+    """Score rows as `place` does, and say which of them lie at a location of the baseline.
 
-    A group of -1 is one that the reference lacks. The rows' own arrays stay planned, with enough
-    to spare for sorting or checking the results.
+    A group of -1 is one that the baseline lacks. The memory of the rows' arrays stays planned
+    afterwards, with enough to spare for sorting or checking the results.
     """
     count, dimensions = coordinates.shape
     resources().plan(count * (16 * dimensions + 170), f"scoring {counted(count, 'new point')}")
-    points, cause = embed(coordinates, reference.fitted.settings.spherical)
+    points, cause = baseline.fitted.settings.metric.embed(coordinates)
     usable = np.flatnonzero((cause == SCORABLE) & (groups >= 0))
-    lof, k_distance, lrd = (np.full(count, np.nan) for _ in range(3))
-    flags, known = np.zeros(count, np.bool_), np.zeros(count, np.bool_)
+    result, known = RowScores.unscored(cause), np.zeros(count, np.bool_)
 
     def outcome(rows: Ints, placed: Placed) -> tuple[Ints, Scores, Mask]:
         return rows, placed.scores, placed.found.lists.own >= 0
 
-    for rows, scores, owned in place_in_portions(reference, points, groups, usable, True, outcome):
-        lof[rows], k_distance[rows], lrd[rows] = scores[:3]
-        flags[rows], known[rows] = scores.lof > reference.fitted.cutoffs[groups[rows]], owned
-    return RowScores(lof, k_distance, lrd, flags, cause), known
+    for rows, scores, owned in place_in_portions(baseline, points, groups, usable, new, outcome):
+        result.lof[rows], result.k_distance[rows], result.lrd[rows] = scores[:3]
+        result.is_outlier[rows] = scores.lof > baseline.fitted.cutoffs[groups[rows]]
+        known[rows] = owned
+    return result, known

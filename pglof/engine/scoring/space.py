@@ -7,16 +7,17 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from pglof.engine.metrics import LARGEST, embed, sizes
+from pglof.engine.metrics import EUCLIDEAN, LARGEST, Metric
+from pglof.engine.runtime.damage import DamagedError, check_groups, check_width
 from pglof.engine.runtime.indexing import grouped
 from pglof.engine.runtime.kernels import Floats, Index, Ints, kernel
-from pglof.engine.runtime.resources import in_parallel, resources
+from pglof.engine.runtime.resources import resources
+from pglof.engine.runtime.threads import in_parallel
 from pglof.engine.search.locations import digests, find_locations
 from pglof.engine.search.neighbors import nearest
 from pglof.engine.search.tree import plant
-from pglof.engine.tiles.packing import DamagedError, check_groups, check_width
+from pglof.engine.settings import Settings
 from pglof.spec.errors import LofError
-from pglof.spec.options import Settings
 
 # Points that rounding alone could have parted, relative to their size, are one location.
 ROUNDING = 1e-14
@@ -25,17 +26,18 @@ ROUNDING = 1e-14
 class Space(NamedTuple):
     """For each group: a point becomes ((point - centre) / divisor) @ axes.
 
-    `axes` has no columns without `components`, and no array has any when nothing is fitted.
+    Without `components`, `axes` is empty and that step is skipped. Without `scale` too, all three
+    arrays are empty, and points stay as they are.
     """
 
     centre: Floats
     divisor: Floats
     axes: Floats
 
-    def map(self, points: Floats, groups: Index, spherical: bool) -> tuple[Floats, Floats]:
+    def map(self, points: Floats, groups: Index, metric: Metric) -> tuple[Floats, Floats]:
         """The points in this space, and the sizes that their rounding is relative to."""
         if not self.centre.shape[1]:
-            return points, sizes(points, spherical)
+            return points, metric.sizes(points)
         check_groups(groups, len(self.centre))
         check_width(points, self.centre.shape[1])
         mapped = np.zeros((len(points), self.axes.shape[2] or points.shape[1]))
@@ -44,7 +46,7 @@ class Space(NamedTuple):
         in_parallel(
             lambda lo, hi: _map(self, points, groups, mapped, size, lo, hi), len(points), grain
         )
-        return embed(mapped, False)[0], size
+        return EUCLIDEAN.embed(mapped)[0], size
 
     def check(self) -> None:
         """Refuse a stored space that would map points to NaN. No part of a unit axis passes 1."""
@@ -109,14 +111,13 @@ def _principal_axes(rows: Floats, components: int) -> Floats:
     rows -= rows.mean(axis=0)
     rows /= np.abs(rows).max() or 1.0
     last = rows.shape[1] - 1
-    axes: Floats = scipy.linalg.eigh(rows.T @ rows, subset_by_index=(last - components + 1, last))[
-        1
-    ]
+    widest = (last - components + 1, last)
+    axes: Floats = scipy.linalg.eigh(rows.T @ rows, subset_by_index=widest)[1]
     return axes[:, ::-1]
 
 
 def merge_close(points: Floats, size: Floats, groups: Index, group_count: int) -> None:
-    """Give points that a projection left only a rounding error apart the same coordinates."""
+    """Make points equal, in place, where a projection left them only a rounding error apart."""
     # Imported here: only `components` needs it, and every backend would pay for it.
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
@@ -131,7 +132,7 @@ def merge_close(points: Floats, size: Floats, groups: Index, group_count: int) -
         forest = plant(points, members, groups[members], group_count)
         reach = np.zeros(len(members))
         np.maximum.at(reach, found.of_row, size[suspects])
-        lists = nearest(forest, forest.points, forest.groups, reach[forest.order], 1, False)
+        lists = nearest(forest, forest.points, forest.groups, reach[forest.order], 1, EUCLIDEAN)
         pairs = np.flatnonzero(lists.length)
         pairs = pairs[lists.distance[lists.start[pairs]] <= ROUNDING * reach[forest.order[pairs]]]
         if not len(pairs):

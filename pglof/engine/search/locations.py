@@ -8,8 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, kernel
-from pglof.engine.runtime.resources import in_parallel, resources
+from pglof.engine.runtime.resources import resources
 from pglof.engine.runtime.simd import prefetch
+from pglof.engine.runtime.threads import in_parallel
 
 
 class Locations(NamedTuple):

@@ -10,14 +10,16 @@ import numpy as np
 import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, for `_blas` to find.
 from threadpoolctl import ThreadpoolController
 
+from pglof.engine.metrics import Metric
+from pglof.engine.runtime.damage import check_groups, check_width
 from pglof.engine.runtime.indexing import taken
 from pglof.engine.runtime.kernels import Floats, Index
-from pglof.engine.runtime.resources import MemoryLimitError, in_parallel, resources
+from pglof.engine.runtime.resources import MemoryLimitError, resources
+from pglof.engine.runtime.threads import in_parallel
 from pglof.engine.search.product_search import QUERIES, search_products
 from pglof.engine.search.shortlist import Lists, Overflow, settle
 from pglof.engine.search.tree import Forest
 from pglof.engine.search.tree_search import find_leaves, search_tree
-from pglof.engine.tiles.packing import check_groups, check_width
 
 Search = Callable[..., int]
 _TIES = "keeping every tied neighbour"
@@ -31,14 +33,14 @@ def nearest(
     groups: Index,
     sizes: Floats,
     k: int,
-    spherical: bool,
+    metric: Metric,
     search: Search | None = None,
 ) -> Lists:
-    """The lists of queries that are sorted by group; fastest if they are in tree order too."""
+    """The k-NN lists of queries, which must be sorted by group. Tree order is the fastest."""
     count = len(queries)
     lists, budget = _blank(count, k), resources()
-    # Under haversine the search is among unit vectors.
-    norms = np.ones(count) if spherical else sizes
+    norms = metric.sizes_between_points(sizes)
+    # A search costs more for a larger k, so a piece then has fewer queries.
     grain = max(8, (1 << 15) // max(k, k * k // 50))
     if search is None:
         search, grain = _choose(forest, queries, groups, norms, k, grain)
@@ -59,7 +61,8 @@ def nearest(
                 return
             overflow = _overflow(need)
             search(forest, queries, groups, norms, k, lists, overflow, lo, hi)
-        longer = settle(forest.points, queries, sizes, k, spherical, lists, overflow, lo, hi)
+        _measure(metric, forest.points, queries, k, lists, overflow, lo, hi)
+        longer = settle(forest.points, sizes, k, lists, overflow, lo, hi)
         if len(longer[0]):
             tied[lo, hi] = longer
             tied_bytes[0] += 24 * len(longer[0])
@@ -78,18 +81,40 @@ def nearest(
 
 
 def nearest_unsorted(
-    forest: Forest, queries: Floats, groups: Index, sizes: Floats, k: int, spherical: bool
+    forest: Forest, queries: Floats, groups: Index, sizes: Floats, k: int, metric: Metric
 ) -> Lists:
-    """The lists of queries in any order."""
+    """The k-NN lists of queries that come in any order."""
     check_groups(groups, len(forest.roots))
     check_width(queries, forest.points.shape[1])
     leaves = np.empty(len(queries), np.int64)
     in_parallel(lambda lo, hi: find_leaves(forest, queries, groups, leaves, lo, hi), len(queries))
     order = np.argsort(leaves)
-    found = nearest(forest, taken(queries, order), groups[order], sizes[order], k, spherical)
+    found = nearest(forest, taken(queries, order), groups[order], sizes[order], k, metric)
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
     return found._replace(start=found.start[back], length=found.length[back], own=found.own[back])
+
+
+def _measure(
+    metric: Metric,
+    points: Floats,
+    queries: Floats,
+    k: int,
+    lists: Lists,
+    overflow: Overflow,
+    lo: int,
+    hi: int,
+) -> None:
+    """Turn the squares that were found for queries lo..hi into the metric's distances."""
+    span = slice(lo * k, hi * k)
+    metric.from_squares(
+        lists.distance[span], lambda at: (queries[lo + at // k], points[lists.neighbor[span][at]])
+    )
+    if used := overflow.used[0]:
+        metric.from_squares(
+            overflow.distance[:used],
+            lambda at: (queries[overflow.query[at]], points[overflow.neighbor[at]]),
+        )
 
 
 def _cut(lo: int, hi: int, size: int) -> list[tuple[int, int]]:
@@ -114,7 +139,10 @@ def _overflow(capacity: int) -> Overflow:
 def _choose(
     forest: Forest, queries: Floats, groups: Index, sizes: Floats, k: int, grain: int
 ) -> tuple[Search, int]:
-    """Try the tree on a few queries, and compare its cost in cycles with that of products."""
+    """The cheaper search, and how many queries make one piece of work for it.
+
+    The tree is tried on 16 queries. The constants are measured costs, in processor cycles.
+    """
     dimensions = queries.shape[1]
     if dimensions <= 4 or len(queries) < 64:
         return search_tree, grain if dimensions <= 4 else 1

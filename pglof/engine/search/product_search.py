@@ -11,9 +11,9 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from pglof.engine.metrics import squared_distance
 from pglof.engine.runtime.kernels import Floats, Index, Ints, allocating_kernel, kernel, step
 from pglof.engine.runtime.simd import at_most, lowest_bit
+from pglof.engine.search.distances import squared_distance
 from pglof.engine.search.shortlist import Lists, Overflow, offer, record, width_for
 from pglof.engine.search.tree import AXIS, DEPTH, HI, LO, RIGHT, Forest, box_distance
 

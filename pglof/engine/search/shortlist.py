@@ -1,18 +1,18 @@
 """Keep a query's nearest candidates, and turn them into its k-NN list with every tie.
 
-Both searches feed this, so that they give the same lists to the last bit.
+Both searches use this, so that they give the same lists to the last bit. While a search runs, the
+distances in its lists are squared Euclidean ones.
 """
 
 from __future__ import annotations
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.metrics import SHORT, long_arc, short_arc, squared_tie_limit, tie_limit
 from pglof.engine.runtime.kernels import Floats, Index, Ints, allocating_kernel, kernel, step
 from pglof.engine.runtime.simd import LANES, lowest_bit, sift
+from pglof.engine.search.distances import squared_tie_limit, tie_limit
 
 
 class Lists(NamedTuple):
@@ -30,17 +30,20 @@ class Lists(NamedTuple):
 
 
 class Overflow(NamedTuple):
-    """Candidates that may tie with a k-th neighbour. used[0] can pass the capacity: then retry."""
+    """Candidates that may tie with a k-th neighbour.
+
+    used[0] counts them. If it passes the length of the arrays, the search must be run again.
+    """
 
     query: Index
     neighbor: Index
-    square: Floats
+    distance: Floats
     used: Ints
 
 
 @step
 def width_for(k: int) -> int:
-    """Room for k candidates and at least one more, which shows whether any tie."""
+    """Room for k candidates and at least one more, which shows whether there is a tie."""
     return (k // LANES + 1) * LANES
 
 
@@ -48,7 +51,7 @@ def width_for(k: int) -> int:
 def _set_aside(overflow: Overflow, query: int, index: int, square: float) -> None:
     at = overflow.used[0]
     if at < len(overflow.query):
-        overflow.query[at], overflow.neighbor[at], overflow.square[at] = query, index, square
+        overflow.query[at], overflow.neighbor[at], overflow.distance[at] = query, index, square
     overflow.used[0] = at + 1
 
 
@@ -64,7 +67,7 @@ def offer(
     query: int,
     overflow: Overflow,
 ) -> float:
-    """Merge the masked candidates into the best. Gives the squared distance still worth a look."""
+    """Merge the masked candidates into the best. Gives how far the search must still look."""
     for at in range(0, len(best), LANES):
         sift(best, best_ids, at, squares, ids, mask)
     if best[k - 1] == np.inf:
@@ -89,7 +92,7 @@ def record(
     lists: Lists,
     overflow: Overflow,
 ) -> None:
-    """Write the k best to the query's own k places, as squares for now."""
+    """Write the k best to the query's k places in the lists, and set any that tie aside."""
     first = query * k
     for at in range(k):
         lists.neighbor[np.uint64(first + at)] = best_ids[at]
@@ -117,7 +120,7 @@ def _precedes(points: Floats, a: int, a_distance: float, b: int, b_distance: flo
 
 @kernel
 def _sort(points: Floats, index: Index, distance: Floats) -> None:
-    """Shell sort by distance, then by coordinates: sums then do not depend on the row order."""
+    """Shell sort by distance and then by coordinates, so that no sum depends on the row order."""
     gap = len(index) if len(index) > 64 else 2
     while gap > 1:
         gap = max(1, gap * 5 // 11)
@@ -131,34 +134,12 @@ def _sort(points: Floats, index: Index, distance: Floats) -> None:
             index[at], distance[at] = moving, length
 
 
-@step
-def _length(square: float, a: Floats, b: Floats, spherical: bool) -> float:
-    if not spherical:
-        return math.sqrt(square)
-    return short_arc(square) if square < SHORT else long_arc(square, a, b)
-
-
 @kernel
-def _measure(
-    points: Floats, queries: Floats, k: int, spherical: bool, lists: Lists, lo: int, hi: int
-) -> None:
-    """Turn squares into distances, and put equal ones in order."""
-    distance = lists.distance[lo * k : hi * k]
-    if spherical:
-        # Free of branches, so that it vectorises; a long chord is only marked, by its sign.
-        for at in range(len(distance)):
-            distance[at] = short_arc(distance[at]) if distance[at] < SHORT else -distance[at]
-    else:
-        for at in range(len(distance)):
-            distance[at] = math.sqrt(distance[at])
+def _order_equal_distances(points: Floats, k: int, lists: Lists, lo: int, hi: int) -> None:
     for query in range(lo, hi):
         first = query * k
         index = lists.neighbor[first : first + lists.length[query]]
         lengths = lists.distance[first : first + lists.length[query]]
-        if len(index) and lengths[len(index) - 1] < 0:
-            for at in range(len(index)):
-                if lengths[at] < 0:
-                    lengths[at] = long_arc(-lengths[at], queries[query], points[index[at]])
         unordered = False
         for at in range(1, len(index)):
             unordered |= lengths[np.uint64(at)] <= lengths[np.uint64(at - 1)]
@@ -168,22 +149,14 @@ def _measure(
 
 @allocating_kernel
 def settle(
-    points: Floats,
-    queries: Floats,
-    sizes: Floats,
-    k: int,
-    spherical: bool,
-    lists: Lists,
-    overflow: Overflow,
-    lo: int,
-    hi: int,
+    points: Floats, sizes: Floats, k: int, lists: Lists, overflow: Overflow, lo: int, hi: int
 ) -> tuple[Index, Floats]:
-    """Finish the lists of queries lo..hi.
+    """Finish the lists of queries lo..hi, once their squares have been turned into distances.
 
-    Lists that ties make longer than k are returned, joined; their `start` is then -1 minus their
-    offset in what is returned.
+    A list that ties make longer than k does not fit in its k places. Such lists are returned,
+    joined, and the `start` of each is set to -1 minus its offset in the returned arrays.
     """
-    _measure(points, queries, k, spherical, lists, lo, hi)
+    _order_equal_distances(points, k, lists, lo, hi)
     used = overflow.used[0]
     extra = np.zeros(hi - lo if used else 0, np.int64)
     for at in range(used):
@@ -196,11 +169,10 @@ def settle(
     index, distance = np.empty(total, np.int32), np.empty(total)
     filled = np.zeros(len(extra), np.int64)
     for at in range(used):
-        query, other = overflow.query[at], overflow.neighbor[at]
+        query = overflow.query[at]
         place = room[query - lo] + k + filled[query - lo]
         filled[query - lo] += 1
-        index[place] = other
-        distance[place] = _length(overflow.square[at], queries[query], points[other], spherical)
+        index[place], distance[place] = overflow.neighbor[at], overflow.distance[at]
 
     kept = 0
     for item in range(len(extra)):

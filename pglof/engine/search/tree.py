@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pglof.engine.runtime.damage import check_groups
 from pglof.engine.runtime.indexing import grouped, offsets
 from pglof.engine.runtime.kernels import Floats, Index, Ints, allocating_kernel, kernel, step
-from pglof.engine.runtime.resources import in_parallel
 from pglof.engine.runtime.simd import LEAF
-from pglof.engine.tiles.packing import check_groups
+from pglof.engine.runtime.threads import in_parallel
 
 # No split leaves a side under an eighth of the points, so no tree is deeper than this.
 DEPTH = 192

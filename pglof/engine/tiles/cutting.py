@@ -26,7 +26,7 @@ class TiledModel:
         self._model, self._bounds = model, cells(layout.forest, tile_size)
         ids = np.arange(len(self._bounds) - 1)
         self.addresses = spans(ids << SLOT_BITS, np.diff(self._bounds))
-        self._radii = radii(model.near.lists, layout.size, settings.ks[-1], settings.spherical)
+        self._radii = radii(model.near.lists, layout.size, settings.ks[-1], settings.metric)
         points = layout.forest.points
         self.entries = make_entries(ids, self._bounds, points, layout.copies, self._radii)
         self.groups = layout.groups[self._bounds[:-1]]
@@ -60,9 +60,10 @@ class TiledModel:
 
 
 class Regions(NamedTuple):
-    """k-d cuts by value, so that equal points always meet. Axis 0 is the group.
+    """A k-d tree of cuts. It cuts by value, so that equal points always share a region.
 
-    A child of 0 or more is another cut; a child c below 0 is region -1 - c.
+    Axis 0 is the group, and the points' axes follow. A child c that is 0 or more is another cut.
+    One that is negative is the region -1 - c.
     """
 
     axes: Ints

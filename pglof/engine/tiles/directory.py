@@ -6,17 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
+from pglof.engine.runtime.damage import DamagedError, check_groups, check_width
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, allocating_kernel, kernel, step
-from pglof.engine.runtime.resources import in_parallel
+from pglof.engine.runtime.threads import in_parallel
 from pglof.engine.search.tree import box_distance
-from pglof.engine.tiles.packing import (
-    LAST_TILE,
-    MOST_ROWS,
-    SLOT_MASK,
-    DamagedError,
-    check_groups,
-    check_width,
-)
+from pglof.engine.tiles.packing import LAST_TILE, MOST_ROWS, SLOT_MASK
 
 # An entry is a row of floats: these four, the box of the tile's points, and the box of their balls.
 ID, SLOTS, ROWS, OUTLIERS, BOXES = range(5)

@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglof.engine.metrics import EARTH_RADIUS, LARGEST
+from pglof.engine.metrics import LARGEST, Metric
+from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.indexing import spans
-from pglof.engine.runtime.kernels import Index, Ints, allocating_kernel
+from pglof.engine.runtime.kernels import Floats, Ints, allocating_kernel
 from pglof.engine.runtime.resources import resources
 from pglof.engine.search.shortlist import Lists
-from pglof.spec.errors import LofError
 
 SLOT_BITS = 16
 SLOT_MASK = (1 << SLOT_BITS) - 1
@@ -30,20 +30,20 @@ MOST_ROWS = 1 << 47
 class Part(IntEnum):
     POINTS = 1
     COPIES = 2
-    # The word at which each slot's list starts, and where the last ends; then the lists, as
-    # pairs of an address and a distance.
+    # First the offset, in words, of each slot's list and of the end of the last one. Then the
+    # lists, in which each entry is an address and a distance.
     LISTS = 3
-    RADII = 4  # Squared, between points: no neighbour lies farther.
+    RADII = 4  # See `radii`.
     K_DISTANCE = 5
     LRD = 6
     LOF = 7
 
 
-_WHOLE = (Part.COPIES, Part.LISTS)
+_INTEGER_PARTS = (Part.COPIES, Part.LISTS)
 
 
 class Named(NamedTuple):
-    """Lists whose indices stand for the addresses in `names`."""
+    """k-NN lists in which an index i stands for the address names[i]."""
 
     lists: Lists
     names: Ints
@@ -53,36 +53,15 @@ class Named(NamedTuple):
         return self.names.nbytes + sum(array.nbytes for array in self.lists)
 
 
-class DamagedError(LofError):
-    def __init__(self, *_: object) -> None:
-        super().__init__(
-            "the stored stages of a tracked view are damaged",
-            "Run lof_refresh(..., rebuild => true).",
-            "XX001",
-        )
-
-
-def check_groups(groups: Index, count: int) -> None:
-    """Kernels index by group, and a group's number can come from a stored table."""
-    if len(groups) and not 0 <= groups.min() <= groups.max() < count:
-        raise DamagedError
-
-
-def check_width(points: NDArray[Any], dimensions: int) -> None:
-    """Kernels take two points to be equally long, but stored rows and options can be edited."""
-    if points.shape[1] != dimensions:
-        raise DamagedError
-
-
 def encode(values: NDArray[Any]) -> bytes:
     return values.byteswap().tobytes()
 
 
 def decode(data: bytes, part: Part, shape: tuple[int, ...]) -> NDArray[Any]:
-    """Kernels check no bounds, and a view's owner can write to its tables: so check here."""
+    """Raises DamagedError unless the bytes could be this part of a tile of this shape."""
     if len(data) % 8:
         raise DamagedError
-    kind = "i8" if part in _WHOLE else "f8"
+    kind = "i8" if part in _INTEGER_PARTS else "f8"
     values = np.frombuffer(data, ">" + kind).astype(kind)
     if part == Part.LISTS:
         starts = values[: shape[0] + 1]
@@ -106,7 +85,11 @@ def _possible(values: NDArray[Any], part: Part) -> bool:
 
 
 def read_lists(words: Ints, bases: Ints, slots: Ints, own: Ints) -> Named:
-    """The lists at some slots, from tiles' LISTS that were joined and begin at `bases`."""
+    """Unpack the lists of the locations at the addresses `own`.
+
+    `words` holds the LISTS of their tiles, end to end. For each location, `bases` says where its
+    tile begins in `words`, and `slots` gives its slot.
+    """
     first = words[bases + slots]
     count = (words[bases + slots + 1] - first) // 2
     # Unpacking an entry, and then finding its place among the tiles, takes up to nine words.
@@ -121,7 +104,7 @@ def read_lists(words: Ints, bases: Ints, slots: Ints, own: Ints) -> Named:
 
 @allocating_kernel
 def write_lists(old: Ints, entries: Ints, lists: Lists, names: Ints) -> Ints:
-    """A tile's LISTS: each slot gets the entry of `lists` named for it, or for -1 its old list."""
+    """A tile's new LISTS. Each slot gets list entries[slot] of `lists`, or for -1 keeps its own."""
     slots, had = len(entries), old[0] - 1 if len(old) else 0
     size = slots + 1
     for slot in range(slots):
@@ -145,13 +128,12 @@ def write_lists(old: Ints, entries: Ints, lists: Lists, names: Ints) -> Ints:
     return words
 
 
-def radii(lists: Lists, size: NDArray[np.float64], k: int, spherical: bool) -> NDArray[np.float64]:
-    """A bound, squared and between points, on where a newcomer could enter each list."""
+def radii(lists: Lists, size: Floats, k: int, metric: Metric) -> Floats:
+    """For each list, a squared distance between points past which no new point can enter it."""
     result = np.full(len(size), np.inf)
     full = np.flatnonzero(lists.length >= k)
-    radius = lists.distance[lists.start[full] + lists.length[full] - 1]
-    if spherical:
-        radius = 2 * np.sin(radius / (2 * EARTH_RADIUS))
-    slack = np.minimum(3e-6 * radius, 1e-13 * ((1 if spherical else size[full]) + radius))
+    radius = metric.between_points(lists.distance[lists.start[full] + lists.length[full] - 1])
+    # The slack covers a point that would only tie with the last entry.
+    slack = np.minimum(3e-6 * radius, 1e-13 * (metric.sizes_between_points(size[full]) + radius))
     result[full] = (radius + slack) ** 2
     return result

@@ -1,4 +1,9 @@
-"""Apply a change to stored tiles. It spreads in three rings (Pokrajac, Lazarevic, Latecki 2007)."""
+"""Apply added and removed rows to stored tiles, after Pokrajac, Lazarevic and Latecki (2007).
+
+A change spreads in three rings. The first is the locations whose k-NN lists gain or lose a point.
+The second adds those whose lrd reads a k-distance that changed. The third adds those whose LOF
+reads an lrd that changed.
+"""
 
 from __future__ import annotations
 
@@ -8,13 +13,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.indexing import spans, stacked
 from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.runtime.resources import released, resources
 from pglof.engine.search.locations import find_locations
 from pglof.engine.search.tree import cells, plant, planting_bytes
 from pglof.engine.tiles import tile_stages
-from pglof.engine.tiles.packing import LAST_TILE, SLOT_BITS, DamagedError, Part
+from pglof.engine.tiles.packing import LAST_TILE, SLOT_BITS, Part
 from pglof.engine.tiles.tile_cache import Tiles, Window, by_tile
 from pglof.engine.tiles.tile_search import Located, locate, reverse_neighbors
 from pglof.engine.tiles.tile_stages import ScoreRows, points_at
@@ -24,9 +30,9 @@ _APPLYING = "applying the changes"
 
 class Applied(NamedTuple):
     added_at: Ints  # The address of each added row.
-    moved_from: Ints  # Locations of a tile that was split, and where they are now.
+    moved_from: Ints  # The old addresses of the locations in tiles that were split.
     moved_to: Ints
-    vacated: Ints
+    vacated: Ints  # The addresses that no longer hold a location.
     scores: ScoreRows
     rows_changed: list[int]  # For each stage.
     seconds: list[float]
@@ -42,7 +48,7 @@ def apply(
 ) -> Applied:
     """Remove a row at each address in `removed`, add one at each point, and update the stages."""
     marks = [time.perf_counter()]
-    # A change that does not fit gives way to a rebuild, which cannot reuse all that it freed.
+    # If this passes the limit, a rebuild follows, and malloc does not give back all that is freed.
     resources().leave_unused(0.25)
     resources().plan((len(removed) + len(points)) * (32 * points.shape[1] + 200), _APPLYING)
     found = find_locations(points, groups)
@@ -50,6 +56,7 @@ def apply(
     addresses = locate(tiles, points, groups)
     new = addresses < 0
 
+    # The locations that exist already, and how many rows each of them gains or loses.
     old, which = np.unique(np.concatenate([removed, addresses[~new]]), return_inverse=True)
     gains = np.concatenate([np.full(len(removed), -1), found.copies[~new]])
     gains = np.bincount(which, gains, len(old)).astype(np.int64)
@@ -58,6 +65,8 @@ def apply(
     if (copies < 0).any():
         raise DamagedError
 
+    # The first ring must be found before any tile changes. It holds every list that names a
+    # location which changes or moves, or that would take in a new one.
     homes = _homes(tiles, points[new], groups[new], tile_size)
     split = Window(tiles.directory, homes.split).addresses
     stirred = points_at(tiles, np.union1d(old, split[tiles.get(Part.COPIES, split) > 0]))
@@ -65,6 +74,7 @@ def apply(
         tiles, np.concatenate([stirred[0], points[new]]), np.concatenate([stirred[1], groups[new]])
     )
 
+    # The locations of a tile that is split are placed again, together with the new ones.
     tiles.put(Part.COPIES, old, copies)
     _vacate(tiles, old[copies == 0])
     moved_from = split[tiles.get(Part.COPIES, split) > 0]
@@ -89,7 +99,7 @@ def apply(
 
     scores, counts = _spread(tiles, np.union1d(first, placed), marks)
     if tiles.settings.contamination is None:
-        stale = np.union1d(np.setdiff1d(stale, tiles.dropped), scores.location >> SLOT_BITS)
+        stale = np.union1d(np.setdiff1d(stale, tiles.dropped), scores.address >> SLOT_BITS)
         tile_stages.count_outliers(tiles, stale.astype(np.int64))
     else:
         tile_stages.update_cutoffs(tiles)
@@ -98,7 +108,7 @@ def apply(
 
 
 def _spread(tiles: Tiles, first: Ints, marks: list[float]) -> tuple[ScoreRows, list[int]]:
-    """New lists for the first ring; each later stage also for those who read a changed value."""
+    """Update each stage in its ring. Gives the new scores, and the rows changed in each stage."""
 
     def widened(ring: Ints, changed: Ints) -> Ints:
         with released():
@@ -121,7 +131,7 @@ def _spread(tiles: Tiles, first: Ints, marks: list[float]) -> tuple[ScoreRows, l
 
 
 class _Homes(NamedTuple):
-    tiles: Ints  # For each new location; -1 where it goes into a new tile.
+    tiles: Ints  # The nearest tile of each new location; -1 where it goes into a new tile.
     split: Ints  # Tiles that would grow past twice the size, and are cut anew instead.
 
 

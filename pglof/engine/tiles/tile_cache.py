@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.indexing import offsets, spans, taken
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.runtime.resources import released, resources
@@ -17,7 +18,6 @@ from pglof.engine.tiles.directory import OUTLIERS, Directory, entry_width, make_
 from pglof.engine.tiles.packing import (
     SLOT_BITS,
     SLOT_MASK,
-    DamagedError,
     Named,
     Part,
     decode,

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pglof.engine.metrics import squared_distance
 from pglof.engine.runtime.indexing import taken
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, kernel
-from pglof.engine.runtime.resources import in_parallel, released, resources
+from pglof.engine.runtime.resources import released, resources
+from pglof.engine.runtime.threads import in_parallel
 from pglof.engine.scoring.baseline import Fitted, Surroundings
+from pglof.engine.search.distances import squared_distance
 from pglof.engine.search.neighbors import nearest_unsorted
 from pglof.engine.search.shortlist import Lists
 from pglof.engine.search.tree import plant, planting_bytes
@@ -29,13 +30,13 @@ class TooWideError(Exception):
 
 
 def searching_bytes(tiles: Tiles) -> int:
-    """What a search takes for each point, apart from tiles and ties."""
+    """The memory that a search takes for each point, apart from tiles and ties."""
     return 24 * (tiles.directory.dimensions + tiles.settings.ks[-1]) + 150
 
 
 @released()
 def search(tiles: Tiles, points: Floats, groups: Index, size: Floats) -> Named:
-    """Exact lists. Each point tries its nearest tiles, then more until no other could matter."""
+    """Exact k-NN lists. Each point tries its nearest tiles, then more until none could matter."""
     settings, boxes, budget = tiles.settings, tiles.directory.by_points, resources()
     budget.plan(len(points) * searching_bytes(tiles), _SEARCHING)
     pending, limits = np.arange(len(points)), np.full(len(points), np.inf)
@@ -47,9 +48,9 @@ def search(tiles: Tiles, points: Floats, groups: Index, size: Floats) -> Named:
         found = _among(tiles, tiles.directory.ids[chosen], *asking, size[pending])
         budget.plan(found.nbytes, _SEARCHING)
         rounds.append((pending, found))
-        reach = radii(found.lists, size[pending], settings.ks[-1], settings.spherical)
-        # A point that is unsettled after trying every tile within its limit tries all of them.
-        # That ends the search even if a damaged box does not hold its tile's points.
+        reach = radii(found.lists, size[pending], settings.ks[-1], settings.metric)
+        # Once `most` covers every tile, the limits are lifted, so that the next round is the last.
+        # Otherwise a damaged box, which does not hold its tile's points, could loop for ever.
         limits[pending] = np.minimum(limits[pending], reach) if most < boxes.count else np.inf
         pending = pending[boxes.nearest(*asking, reach, 1, skip=chosen)[1] >= 0]
         most *= 8
@@ -57,7 +58,10 @@ def search(tiles: Tiles, points: Floats, groups: Index, size: Floats) -> Named:
 
 
 def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats) -> Named:
-    """Search these tiles, as many at a time as memory allows, carrying the winners along."""
+    """Search these tiles, as many at a time as memory allows.
+
+    The locations that are in some list so far, the winners, join the next piece's search.
+    """
     settings, budget, dimensions = tiles.settings, resources(), points.shape[1]
     # A location is copied twice on its way into the tree, and once more if it wins.
     each = 24 * dimensions + 40 + planting_bytes(dimensions)
@@ -72,7 +76,7 @@ def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats)
         names = np.concatenate([winners[2], window.addresses[live]])
         everyone = np.arange(len(known), dtype=np.int32)
         forest = plant(known, everyone, of_group, len(tiles.fitted.cutoffs))
-        lists = nearest_unsorted(forest, points, groups, size, settings.ks[-1], settings.spherical)
+        lists = nearest_unsorted(forest, points, groups, size, settings.ks[-1], settings.metric)
         lists, places = _compacted(lists, len(known))
         listed = forest.order[places]
         return lists, (taken(known, listed), of_group[listed], names[listed])
@@ -87,7 +91,7 @@ def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats)
 
 
 def _compacted(lists: Lists, count: int) -> tuple[Lists, Ints]:
-    """Renumber lists that index `count` locations to index just those they name; and give those."""
+    """Of `count` locations, keep those that the lists name. Gives the new lists, and the kept."""
     # The extra place is for an `own` of -1.
     listed = np.zeros(count + 1, np.bool_)
     listed[lists.neighbor] = listed[lists.own] = True
@@ -102,7 +106,7 @@ def _renumbered(lists: Lists, places: Index) -> Lists:
 
 
 def merged(count: int, searches: Sequence[tuple[Ints | slice, Named]]) -> Named:
-    """Join searches for some of `count` points each. A point keeps the list from its last one."""
+    """Join searches that each served some of `count` points. A point's last search counts."""
     if len(searches) == 1:
         return searches[0][1]
     resources().require(sum(found.nbytes for _, found in searches), _SEARCHING, at_least=True)
@@ -139,9 +143,12 @@ def reverse_neighbors(tiles: Tiles, points: Floats, groups: Index) -> Ints:
 
 @released()
 def _scan(tiles: Tiles, boxes: Boxes, points: Floats, groups: Index) -> tuple[Ints, Ints]:
-    """Boxes only shortlist tiles. Within one, each location's own radius decides."""
+    """The addresses whose radius reaches one of the points, and the address at each point or -1.
+
+    The boxes only choose which tiles to read.
+    """
     directory, budget = tiles.directory, resources()
-    # Scanning every tile this often costs about what a rebuild's search does.
+    # Past this many scans of each tile, on average, a rebuild is the cheaper.
     passes = max(300, int(directory.slots.sum()) // 200 if points.shape[1] > 8 else 0)
     most = min(max(passes * len(directory.ids), 20_000), budget.room // _PAIR_BYTES)
     pairs = boxes.holding(points, groups, most)
@@ -183,8 +190,8 @@ def _reach(
                     twins[query] = slot
 
 
-class StoredReference:
-    """Tiles as the rows that new points are scored against."""
+class TileBaseline:
+    """Stored tiles as a Baseline, against which points can be scored."""
 
     def __init__(self, tiles: Tiles) -> None:
         self.tiles = tiles

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine import stages
-from pglof.engine.metrics import sizes
 from pglof.engine.runtime.indexing import stacked
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.runtime.resources import in_portions, released, resources
@@ -31,7 +30,7 @@ _RANKING_BYTES = 80
 class ScoreRows(NamedTuple):
     """A row of the scores table for each location."""
 
-    location: Ints
+    address: Ints
     lof: Floats
     k_distance: Floats
     lrd: Floats
@@ -52,7 +51,7 @@ def update_lists(tiles: Tiles, addresses: Ints) -> Named:
     with released():
         budget.plan(80 * len(addresses), _SCORING)
         points, groups = points_at(tiles, addresses)
-        size = sizes(points, settings.spherical)
+        size = settings.metric.sizes(points)
 
         def lists_of(some: slice) -> tuple[slice, Named]:
             return some, search(tiles, points[some], groups[some], size[some])
@@ -64,7 +63,7 @@ def update_lists(tiles: Tiles, addresses: Ints) -> Named:
         named = merged(len(addresses), searches)
         searches.clear()
         tiles.put_lists(addresses, named)
-        reach = radii(named.lists, size, settings.ks[-1], settings.spherical)
+        reach = radii(named.lists, size, settings.ks[-1], settings.metric)
         tiles.put(Part.RADII, addresses, reach)
         tiles.relist(tiles.window(addresses).tiles)
     budget.plan(named.nbytes, _SCORING)
@@ -75,14 +74,14 @@ def update_lists(tiles: Tiles, addresses: Ints) -> Named:
 def update_k_distance(tiles: Tiles, addresses: Ints, named: Named) -> Mask:
     resources().plan(len(addresses) * (8 * len(tiles.settings.ks) + 40), _SCORING)
     near = _neighborhoods(tiles, addresses, named.lists, tiles.get(Part.COPIES, named.names))
-    return tiles.put(Part.K_DISTANCE, addresses, stages.k_distance(near, tiles.settings))
+    return tiles.put(Part.K_DISTANCE, addresses, stages.k_distance(near))
 
 
 @released()
 def update_lrd(tiles: Tiles, addresses: Ints) -> Mask:
     def lrd(some: Ints) -> tuple[Floats]:
         near, _, k_distance = _stored_neighborhoods(tiles, some, Part.K_DISTANCE)
-        return (stages.lrd(near, k_distance[near.lists.own], k_distance, tiles.settings),)
+        return (tiles.settings.method.density(near, k_distance[near.lists.own], k_distance),)
 
     return tiles.put(Part.LRD, addresses, *_stage(tiles, addresses, lrd, len(tiles.settings.ks)))
 
@@ -94,9 +93,10 @@ def update_lof(tiles: Tiles, addresses: Ints) -> tuple[Mask, ScoreRows]:
         near, window, lrd = _stored_neighborhoods(tiles, some, Part.LRD)
         own = near.lists.own
         k_distance, copies = tiles.gather(some, Part.K_DISTANCE, Part.COPIES)
-        by_k = stages.lof(near, k_distance, lrd[own], lrd, settings)
         groups = window.groups[own]
-        scores = largest(by_k, k_distance, lrd[own], tiles.fitted.norms, groups, settings)
+        by_k = settings.method.score(near, k_distance, lrd[own], lrd)
+        settings.method.normalize(by_k, tiles.fitted.norms, groups)
+        scores = largest(by_k, k_distance, lrd[own])
         counts = stages.neighbor_counts(near, scores.k_distance)
         return ScoreRows(some, *scores[:3], copies, groups, scores.k_index, counts)
 
@@ -107,7 +107,7 @@ def update_lof(tiles: Tiles, addresses: Ints) -> tuple[Mask, ScoreRows]:
 def _stage(
     tiles: Tiles, addresses: Ints, compute: Callable[[Ints], tuple[NDArray[Any], ...]], words: int
 ) -> list[NDArray[Any]]:
-    """Compute so many words for each address from its stored list, in portions that fit."""
+    """Run `compute` on the addresses, in portions that fit. It gives `words` numbers for each."""
     ks, budget = tiles.settings.ks, resources()
     # The results are in memory twice while their portions are joined.
     budget.plan(16 * words * len(addresses), _SCORING)
@@ -123,7 +123,7 @@ def _stage(
 def _stored_neighborhoods(
     tiles: Tiles, addresses: Ints, stage: Part
 ) -> tuple[stages.Neighborhoods, Window, Floats]:
-    """The neighbourhoods, the window that they index, and an earlier stage of all its slots."""
+    """The neighbourhoods, the window that their lists index, and `stage` for all of its slots."""
     lists, window = positioned(tiles, tiles.lists(addresses))
     tiles.load(window, Part.COPIES, stage)
     copies, values = tiles.joined(window, Part.COPIES), tiles.joined(window, stage)
@@ -133,13 +133,13 @@ def _stored_neighborhoods(
 def _neighborhoods(
     tiles: Tiles, addresses: Ints, lists: Lists, copies: Ints
 ) -> stages.Neighborhoods:
-    size = sizes(tiles.get(Part.POINTS, addresses), tiles.settings.spherical)
-    return stages.neighborhoods(lists, size, copies, tiles.settings)
+    size = tiles.settings.metric.sizes(tiles.get(Part.POINTS, addresses))
+    return tiles.settings.neighborhoods(lists, size, copies)
 
 
 @released()
 def count_outliers(tiles: Tiles, ids: Ints) -> None:
-    """Recount these tiles' outliers in the directory, by the cut-offs as they stand."""
+    """Count these tiles' outliers by the present cut-offs, and note that in the directory."""
     window = Window(tiles.directory, ids)
     tiles.load(window, Part.LOF, Part.COPIES)
     flagged = tiles.joined(window, Part.LOF) > tiles.fitted.cutoffs[window.groups]
@@ -149,7 +149,7 @@ def count_outliers(tiles: Tiles, ids: Ints) -> None:
 
 
 def update_cutoffs(tiles: Tiles) -> None:
-    """Under `contamination`: find each group's cut-off anew, holding only the top scores."""
+    """Find each group's cut-off for `contamination` again. Only the top scores stay in memory."""
     directory, limits = tiles.directory, tiles.fitted.cutoffs
     rows = np.bincount(directory.groups, directory.entries[:, ROWS], len(limits)).astype(np.int64)
     lof, copies, places = np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64)

@@ -11,9 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from pglof.database.wire.connection import DatabaseError, as_bytes, from_bytes, quoted
+from pglof.database.wire.connection import DatabaseError, as_bytes, from_bytes
 from pglof.hosts.plpython import spi
 from pglof.hosts.plpython.spi import ServerError
+from pglof.spec.quoting import quoted
 
 _CANCELLED, _NOT_IN_ENCODING = "57014", "22021"
 _TYPES = {bool: "boolean", int: "bigint", float: "float8", bytes: "bytea"}

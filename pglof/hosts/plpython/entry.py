@@ -5,29 +5,34 @@ from __future__ import annotations
 import json
 import math
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Any
 
 from pglof.database.calls import dispatch
-from pglof.database.wire.connection import DatabaseError, as_json, from_bytes
+from pglof.database.wire.connection import MEMORY_LIMIT, DatabaseError, as_json, from_bytes
 from pglof.database.wire.fields import NULL_INT
-from pglof.database.wire.results import Batch
+from pglof.database.wire.results import Batch, Result
 from pglof.engine.runtime.resources import Resources, cores, using
 from pglof.engine.warm import warm
 from pglof.hosts.plpython.backend import Backend, connect, image
 from pglof.hosts.plpython.spi import ServerError, in_parallel_mode
+from pglof.spec.batches import CARRIERS, batch_fields, fields_of
+from pglof.spec.calls import CALLS
 from pglof.spec.errors import OUT_OF_MEMORY, WRONG_STATE, LofError
+from pglof.spec.wording import SETTING, Wording, worded_for
 
 Row = dict[str, Any]
-_INTS, _FLOATS, _TEXTS = (
-    ("int1", "int2", "int3", "int4"),
-    ("float1", "float2", "float3"),
-    ("text1", "text2"),
-)
-_BLANK: Row = dict.fromkeys((*_INTS, *_FLOATS, *_TEXTS, "result", "error", "null_int"))
+_ARRAYS = [field for carrier in CARRIERS for field in fields_of(carrier)]
+_BLANK: Row = dict.fromkeys((*_ARRAYS, "result", "error", "null_int"))
+_CIRCUMSTANCES = f"""
+SELECT {MEMORY_LIMIT} AS memory,
+       current_setting('max_parallel_workers_per_gather')::integer + 1 AS threads,
+       current_setting('{SETTING}', true) = '{Wording.COMMAND.value}' AS is_command
+"""
 
 
 def call(plpy: Any, name: str, arguments: bytes) -> Iterable[Row]:
-    """A failure is one row, for SQL to raise."""
+    """A failure is returned as one row, and SQL raises it."""
     if in_parallel_mode():
         hint = "Do not label a function that calls it PARALLEL SAFE or RESTRICTED."
         return [_BLANK | {"error": [WRONG_STATE, "pglof cannot run in a parallel query", hint]}]
@@ -52,26 +57,23 @@ def call(plpy: Any, name: str, arguments: bytes) -> Iterable[Row]:
         return _failure(db, OUT_OF_MEMORY, "out of memory", "Lower pglof.max_memory.")
     if isinstance(result, list):
         return [_BLANK | {"result": db.returnable([as_json(_portable(result))])[0]}]
-    return (_row(db, batch) for batch in result)
+    fields = batch_fields(CALLS[name].result)
+    return (_row(db, batch, fields) for batch in result)
 
 
-def _run(db: Backend, name: str, arguments: dict[str, Any]) -> dispatch.Result:
-    limits = db.rows(
-        f"SELECT {dispatch.MEMORY_LIMIT} AS memory, "
-        "current_setting('max_parallel_workers_per_gather')::integer + 1 AS threads"
-    )[0]
-    threads = min(limits["threads"], cores())
-    with using(Resources(threads, limits["memory"], lambda: db.rows("SELECT 1"))):
-        return dispatch.run(db, name, arguments)
+def _run(db: Backend, name: str, arguments: dict[str, Any]) -> Result:
+    found = db.rows(_CIRCUMSTANCES)[0]
+    # A backend notices a cancel when it runs a statement, so any statement serves as a checkpoint.
+    limits = Resources(min(found["threads"], cores()), found["memory"], lambda: db.rows("SELECT 1"))
+    with using(limits), worded_for(Wording.COMMAND if found["is_command"] else Wording.SQL):
+        return dispatch.run(db, CALLS[name](**arguments))
 
 
-def _row(db: Backend, batch: Batch) -> Row:
+def _row(db: Backend, batch: Batch, fields: dict[str, str]) -> Row:
     row = _BLANK | {"null_int": NULL_INT}
-    for names, numbers in ((_INTS, batch.ints), (_FLOATS, batch.floats)):
-        for name, values in zip(names, numbers.values(), strict=False):
-            row[name] = None if values is None else image(values)
-    for name, texts in zip(_TEXTS, batch.texts.values(), strict=False):
-        row[name] = None if texts is None else db.returnable(texts.tolist())
+    for name, field in fields.items():
+        if (values := batch[name]) is not None:
+            row[field] = db.returnable(values.tolist()) if values.dtype == object else image(values)
     return row
 
 
@@ -80,11 +82,13 @@ def _failure(db: Backend, *error: str | None) -> list[Row]:
 
 
 def _portable(value: Any) -> Any:
-    """JSON has no NaN or Infinity: the first is no score, and SQL reads the second from text."""
+    """A value as JSON can hold it, and as SQL will read it. NaN means no score, and is NULL."""
     if isinstance(value, dict):
         return {name: _portable(item) for name, item in value.items()}
     if isinstance(value, list):
         return [_portable(item) for item in value]
+    if isinstance(value, timedelta):
+        return value.total_seconds()
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else "Infinity"
     return value

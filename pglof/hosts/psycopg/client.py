@@ -2,78 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import psycopg
 from psycopg import sql
+from psycopg.rows import dict_row
 
 from pglof import __version__
+from pglof.database.tracking import every_view
+from pglof.database.tracking.every_view import View
+from pglof.database.wire.connection import MAY_IDLE
+from pglof.hosts.psycopg.table import Table
+from pglof.spec.calls import CALLS, Call, Refresh, Untrack
+from pglof.spec.columns import STATUS, Columns
 from pglof.spec.errors import WRONG_STATE, LofError
-from pglof.spec.options import Options
+from pglof.spec.wording import SETTING, wording
 
 if TYPE_CHECKING:
     from pglof.hosts.psycopg.remote import Remote
 
-_SCORES = ("id", "lof", "is_outlier", "k_distance", "lrd", "key")
-_COLUMNS = {
-    "scores": _SCORES,
-    "predict_all": _SCORES,
-    "neighbors": (
-        *("id", "neighbor_id", "rank", "distance", "reach_distance", "copies"),
-        *("key", "neighbor_key"),
-    ),
-    "tune": ("contamination", "k", "t", "probability", "is_best"),
-    "predict": ("lof",),
-    "explain": ("lof", "summary", "neighbors", "contributions"),
-    "check": ("id", "problem", "lof", "hint", "key"),
-    "assert": (),
-    "track": ("view",),
-    "refresh": ("view", "stage", "rows_changed", "duration"),
-    "untrack": (),
-}
 _BATCH = 1 << 15
-# To the server, a client that computes or writes its output looks idle.
-MAY_IDLE = "SET LOCAL idle_in_transaction_session_timeout = 0"
-RELATIONS = ("source", "candidates", "baseline")
-_TYPES = {
-    **{option.name: option.metadata["sql"] for option in fields(Options)},
-    **dict.fromkeys(RELATIONS, "bigint::oid::regclass"),
-    **dict.fromkeys(("top", "max_failures"), "integer"),
-    **dict.fromkeys(("key", "name"), "text"),
-    **dict.fromkeys(("ignore", "partition"), "text[]"),
-    **dict.fromkeys(("point", "contaminations"), "float8[]"),
-    **dict.fromkeys(("build", "rebuild"), "boolean"),
-    "ks": "integer[]",
-}
+# While it goes through every view, a client waits this long for a lock, and then tries the next.
+LOCK_TIMEOUT = "5s"
+_IS_DUE = """
+SELECT coalesce(NOT (pglof.health(t)).is_fresh,
+                t.refreshed_at < clock_timestamp() - make_interval(secs => %s))
+FROM pglof.visible AS t WHERE t.id = %s
+"""
 
 
 class Message(NamedTuple):
     level: str
     text: str
     hint: str | None
-
-
-@dataclass(frozen=True)
-class Table:
-    columns: dict[str, list[Any]]
-
-    def __len__(self) -> int:
-        return len(next(iter(self.columns.values()), ()))
-
-    def __iter__(self) -> Iterator[dict[str, Any]]:
-        for values in zip(*self.columns.values(), strict=True):
-            yield dict(zip(self.columns, values, strict=True))
-
-    @classmethod
-    def joined(cls, tables: Iterable[Table]) -> Table:
-        columns: dict[str, list[Any]] = {}
-        for table in tables:
-            for name, values in table.columns.items():
-                columns.setdefault(name, []).extend(values)
-        return cls(columns)
 
 
 class Client:
@@ -130,44 +93,58 @@ class Client:
 
     def call(self, name: str, /, **arguments: Any) -> Table:
         """Do what lof_<name>() does, with its arguments by name. A relation is named as in SQL."""
+        call = CALLS[name]
         with _translated():
-            given = self._given(arguments)
-            if name == "refresh":
+            given = self.with_oids(name, arguments)
+            if call is Refresh:
                 self.settle(given.get("source"))
-            if self.in_server or name == "untrack":
-                with self.connection.transaction():
-                    return self._select(*self._statement(name, given))
-            return Table.joined(self._in_client(name, given))
+            if not (self.in_server or call is Untrack):
+                return Table.joined(self._in_client(call, given))
+            with self.connection.transaction():
+                self._prepare_server()
+                return self._select(*self._statement(call, given))
 
     def batches(self, name: str, /, **arguments: Any) -> Generator[Table, None, None]:
         """`call` for a long result that writes nothing: one piece or more, each made on demand."""
         with _translated():
-            given = self._given(arguments)
+            given = self.with_oids(name, arguments)
             if not self.in_server:
-                yield from self._in_client(name, given)
+                yield from self._in_client(CALLS[name], given)
                 return
             with (
                 self.connection.transaction(),
                 psycopg.RawServerCursor(self.connection, "pglof_result") as cursor,
             ):
-                self.connection.execute(MAY_IDLE)
-                cursor.execute(*self._statement(name, given), binary=True)
+                self._prepare_server()
+                cursor.execute(*self._statement(CALLS[name], given), binary=True)
                 while len(rows := cursor.fetchmany(_BATCH)) == _BATCH:
                     yield _table(cursor, rows)
                 yield _table(cursor, rows)
 
+    def status(self) -> Table:
+        view = sql.Identifier(self.schema, "lof_status")
+        statement = sql.SQL("SELECT {} FROM {} ORDER BY 1").format(_selected(STATUS), view)
+        return self._select(statement, [])
+
     def settle(self, relation: int | None = None) -> None:
-        """Have storage follow its source's owner and policies, even if the refresh then fails."""
+        """Bring the storage into step with its source, so that no failed refresh can undo that."""
         self.connection.execute("SELECT pglof.settle_mine(%s::bigint::oid)", [relation])
 
-    def status(self) -> Table:
-        return self._select(
-            sql.SQL(
-                "SELECT view::text, source::text, k, metric, options, rows, outliers, "
-                "pending_changes, is_fresh, refreshed_at, problem FROM {} ORDER BY 1"
-            ).format(sql.Identifier(self.schema, "lof_status")),
-            [],
-        )
+    def refreshable(self) -> list[View]:
+        return every_view.refreshable(self._run_briefly)
+
+    def refresh_every_view(
+        self, refresh: Callable[[View], None], failed: Callable[[View, Exception], None]
+    ) -> None:
+        """Unlike lof_refresh(), this lets `refresh` give each view a transaction of its own."""
+        every_view.refresh_every_view(self._run_briefly, refresh, failed)
+
+    def refresh_if_due(self, view: View, rebuild_interval: float) -> Table | None:
+        """Refresh a view that is stale, or that cannot tell and is so many seconds old."""
+        with self._impatiently():
+            if self.connection.execute(_IS_DUE, [rebuild_interval, view.id]).fetchone() != (True,):
+                return None
+            return self.call("refresh", source=view.oid)
 
     def oid(self, relation: str | int) -> int:
         """A relation by its exact name, or else by its name in SQL. An OID stands for itself."""
@@ -190,37 +167,67 @@ class Client:
 
         return transaction(self.connection, self.tell, writing)
 
-    def _given(self, arguments: dict[str, Any]) -> dict[str, Any]:
+    def with_oids(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Those arguments of a call that are not None, with each relation as its OID."""
+        types = _types(CALLS[name])
         return {
-            key: self.oid(value) if key in RELATIONS else value
+            key: self.oid(value) if types[key] == "regclass" else value
             for key, value in arguments.items()
             if value is not None
         }
 
-    def _in_client(self, name: str, given: dict[str, Any]) -> Iterator[Table]:
-        # Imported here, for a client of a server with PL/Python never needs NumPy or Numba.
+    def _in_client(self, call: type[Call], given: dict[str, Any]) -> Iterator[Table]:
+        # Imported here, because a client of a server with PL/Python needs neither NumPy nor Numba.
         from pglof.database.calls.dispatch import run
         from pglof.hosts.psycopg.columns import as_columns
 
-        with self.transaction(writing=name in ("track", "refresh")) as db:
-            result = run(db, name, given)
-        return map(Table, as_columns(result, _COLUMNS[name]))
+        with self.transaction(call.writes) as db:
+            result = run(db, call(**given))
+        return map(Table, as_columns(result, call.result))
 
-    def _statement(self, name: str, given: dict[str, Any]) -> tuple[sql.Composed, list[Any]]:
-        names = _COLUMNS[name]
-        selected = ", ".join(f"{column}::text" if column == "view" else column for column in names)
-        passed = ", ".join(f'"{key}" => ${at}::{_TYPES[key]}' for at, key in enumerate(given, 1))
+    def _prepare_server(self) -> None:
+        self.connection.execute(f"{MAY_IDLE}; SET LOCAL {SETTING} = '{wording().value}'")
+
+    def _statement(self, call: type[Call], given: dict[str, Any]) -> tuple[sql.Composed, list[Any]]:
+        casts = {
+            name: "bigint::oid::regclass" if sql_type == "regclass" else sql_type
+            for name, sql_type in _types(call).items()
+        }
+        passed = ", ".join(f'"{key}" => ${at}::{casts[key]}' for at, key in enumerate(given, 1))
+        # A function that gives a single value does not name it.
+        names = f"({call.result[0].name})" if len(call.result) == 1 else ""
         statement = sql.SQL("SELECT {} FROM {}({}) AS r{}").format(
-            sql.SQL(selected),
-            sql.Identifier(self.schema, f"lof_{name}"),
+            _selected(call.result),
+            sql.Identifier(self.schema, f"lof_{call.function}"),
             sql.SQL(passed),
-            sql.SQL(f"({names[0]})" if len(names) == 1 else ""),
+            sql.SQL(names),
         )
         return statement, [_parameter(value) for value in given.values()]
+
+    @contextmanager
+    def _impatiently(self) -> Iterator[None]:
+        """A transaction that gives up on a lock after LOCK_TIMEOUT."""
+        with self.connection.transaction():
+            self.connection.execute(f"SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'; {MAY_IDLE}")
+            yield
+
+    def _run_briefly(self, statement: str) -> list[dict[str, Any]]:
+        with self._impatiently():
+            return self.connection.cursor(row_factory=dict_row).execute(statement).fetchall()
 
     def _select(self, statement: sql.Composed, parameters: list[Any]) -> Table:
         with _translated(), psycopg.RawCursor(self.connection) as cursor:
             return _table(cursor, cursor.execute(statement, parameters, binary=True).fetchall())
+
+
+def _types(call: type[Call]) -> dict[str, str]:
+    return {argument.name: argument.kind.sql_type for argument in call.arguments()}
+
+
+def _selected(columns: Columns) -> sql.SQL:
+    """A relation is selected as its name."""
+    names = (f"{c.name}::text" if c.sql_type == "regclass" else c.name for c in columns)
+    return sql.SQL(", ".join(names))
 
 
 def _table(cursor: psycopg.Cursor[Any], rows: list[Any]) -> Table:
@@ -229,7 +236,7 @@ def _table(cursor: psycopg.Cursor[Any], rows: list[Any]) -> Table:
 
 
 def _parameter(value: Any) -> Any:
-    """Lists go as text, for SQL to cast: psycopg takes none that mixes whole numbers and floats."""
+    """A list goes as texts for SQL to cast, as psycopg refuses one of mixed ints and floats."""
     if isinstance(value, (list, tuple)):
         return [None if item is None else str(item) for item in value]
     return value

@@ -13,16 +13,14 @@ from psycopg.adapt import Dumper
 from psycopg.pq import Format
 from psycopg.rows import dict_row
 
-from pglof.database.calls.dispatch import MEMORY_LIMIT
-from pglof.database.wire.connection import PINNED, DatabaseError
+from pglof.database.wire.connection import MAY_IDLE, MEMORY_LIMIT, PINNED, DatabaseError
 from pglof.engine.runtime.resources import Resources, using
-from pglof.hosts.psycopg.client import MAY_IDLE
 
 Tell = Callable[[str, str, "str | None"], None]
 
 
 class _Array:
-    """An array in binary. psycopg would convert each number."""
+    """An array in PostgreSQL's binary format. psycopg itself would convert each number in turn."""
 
     element: int
     oid: int
@@ -74,7 +72,7 @@ class Remote:
 
     def rows(self, statement: str, *parameters: Any) -> Sequence[dict[str, Any]]:
         values = list(map(_sendable, parameters))
-        # Several statements can go at once only as text.
+        # The binary protocol takes only one statement. No list of several starts with SELECT.
         binary = bool(values) or statement.lstrip().startswith("SELECT")
         with psycopg.RawCursor(self._connection, row_factory=dict_row) as cursor:
             cursor.execute(statement.encode(self._connection.info.encoding), values, binary=binary)
@@ -118,9 +116,10 @@ class Remote:
 def transaction(
     connection: psycopg.Connection[Any], tell: Tell, writing: bool, snapshot: str | None = None
 ) -> Iterator[Remote]:
-    """What the functions in sql/ give a call: pinned settings, limits, and to readers one snapshot.
+    """A transaction like that of a call in the server: pinned settings and a memory limit.
 
-    Nothing outlives the transaction, so a pooler may hand the connection to anyone next.
+    One that only reads sees a single snapshot throughout. No setting outlives the transaction,
+    so a pooler may hand the connection to anyone next.
     """
     db = Remote(connection, tell)
     level = "READ COMMITTED" if writing and not snapshot else "REPEATABLE READ"

@@ -1,10 +1,9 @@
 """Find pglof's objects outside its own schema, among the users' own."""
 
-import re
 from typing import NamedTuple
 
-from pglof.install.resources import SQL
 from pglof.install.session import Connection
+from pglof.spec.calls import CALLS
 
 _OBJECTS = """
 SELECT 'FUNCTION', p.oid::regprocedure::text, p.tableoid, p.oid, p.proowner
@@ -32,9 +31,7 @@ class PublicObject(NamedTuple):
 
 
 def public_objects(connection: Connection, schema: str) -> list[PublicObject]:
-    """A function is pglof's if the scripts know its name, and it takes a source into pglof."""
-    names = {
-        name for path in SQL.rglob("*.sql") for name in re.findall(r"\blof_\w+", path.read_text())
-    }
-    rows = connection.execute(_OBJECTS, {"schema": schema, "names": sorted(names)})
+    """A function is pglof's if it has a call's name, takes a source, and refers to pglof."""
+    names = [f"lof_{name}" for name in CALLS]
+    rows = connection.execute(_OBJECTS, {"schema": schema, "names": names})
     return [PublicObject(*row) for row in rows]

@@ -3,33 +3,24 @@
 from __future__ import annotations
 
 import re
-from dataclasses import fields
 from pathlib import Path
 
 from psycopg import sql
 
-from pglof.database.wire.connection import PINNED, literal
+from pglof.database.wire.connection import PINNED
+from pglof.install.objects.call_macros import call_macros
 from pglof.install.resources import SQL
 from pglof.install.state import Installation
-from pglof.spec.options import PROBLEMS, Options
+from pglof.spec.quoting import literal
 
 
 def scripts(installation: Installation) -> list[str]:
     """The text of each file, in the order to run them. No runtime means no PL/Python."""
     schema, runtime = installation.schema, installation.runtime
-    k, *options = fields(Options)
-    documented = "\n".join(
-        f"  {o.name}: {o.metadata['help']} {' | '.join(o.metadata['choices'])}".rstrip()
-        for o in (k, *options)
-    )
     macros = {
+        **call_macros(),
         "public": sql.Identifier(schema).as_string(),
         "pinned": " ".join(f"SET {name} = {value}" for name, value in PINNED.items()),
-        "options": ", ".join(f"{o.name} {o.metadata['sql']} DEFAULT NULL" for o in options),
-        "option_types": ", ".join(o.metadata["sql"] for o in options),
-        "options_json": ", ".join(f"'{o.name}', pglof.as_json({o.name})" for o in options),
-        "options_help": documented.replace("'", "''"),
-        "problems": f"ARRAY{list(PROBLEMS)}",
         "version": literal(installation.version),
         "schema_name": literal(schema),
         "runtime": f"ARRAY[{', '.join(map(literal, runtime.paths))}]" if runtime else "NULL",
@@ -52,4 +43,4 @@ def _files(way_into_python: str) -> list[Path]:
 
 
 def _expanded(file: Path, macros: dict[str, str]) -> str:
-    return re.sub(r"@(\w+)@", lambda found: macros[found[1]], file.read_text())
+    return re.sub(r"@([\w.]+)@", lambda found: macros[found[1]], file.read_text())

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import pglof
-from pglof.engine.metrics import sizes
+from pglof.engine.metrics import EUCLIDEAN
 from pglof.engine.runtime.indexing import spans
 from pglof.engine.runtime.resources import MemoryLimitError, Resources, using
 from pglof.engine.search import neighbors
@@ -20,8 +20,8 @@ def grown(points, group_count=1):
 
 
 def lists(forest, k, search):
-    size = sizes(forest.points, False)
-    found = neighbors.nearest(forest, forest.points, forest.groups, size, k, False, search)
+    size = EUCLIDEAN.sizes(forest.points)
+    found = neighbors.nearest(forest, forest.points, forest.groups, size, k, EUCLIDEAN, search)
     at = spans(found.start, found.length)
     return found.length, found.own, found.neighbor[at], found.distance[at]
 

@@ -7,18 +7,20 @@ import numpy as np
 import pytest
 
 from pglof.engine.analysis import explanation
-from pglof.engine.metrics import embed
+from pglof.engine.metrics import EUCLIDEAN, HAVERSINE
+from pglof.engine.pipeline import Dataset, fit
+from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.scoring import baseline
-from pglof.engine.scoring.model import fit
 from pglof.engine.scoring.ranking import largest
 from pglof.engine.search.neighbors import nearest_unsorted
 from pglof.engine.search.tree import plant
+from pglof.engine.settings import Settings
 from pglof.engine.tiles import rings
 from pglof.engine.tiles.cutting import TiledModel
 from pglof.engine.tiles.directory import BOXES, ID, OUTLIERS, ROWS, SLOTS, Directory
-from pglof.engine.tiles.packing import SLOT_BITS, DamagedError, Part, encode
+from pglof.engine.tiles.packing import SLOT_BITS, Part, encode
 from pglof.engine.tiles.tile_cache import Tiles, Window
-from pglof.engine.tiles.tile_search import StoredReference
+from pglof.engine.tiles.tile_search import TileBaseline
 from pglof.spec.options import Options
 
 POINTS = np.random.default_rng(0).random((400, 2))
@@ -48,20 +50,20 @@ class Stored:
                 self.parts[key] = encode(np.full(len(data) // 8, value))
 
     def predict(self, points=POINTS[:20] + 0.01, groups=GROUPS[:20]):
-        return baseline.predict(StoredReference(self.tiles()), points, groups)[0]
+        return baseline.predict(TileBaseline(self.tiles()), points, groups)[0]
 
     def explain(self, points=POINTS[:4], groups=GROUPS[:4]):
-        return explanation.explain(StoredReference(self.tiles()), points, groups)
+        return explanation.explain(TileBaseline(self.tiles()), points, groups)
 
     def refresh(self, removed=None, next_tile=1000):
         """Remove some rows, and add so many in one spot that their tile is cut anew."""
         removed = self.addresses[::50] if removed is None else np.array(removed, np.int64)
-        points = embed(POINTS[:80] / 100, self.fitted.settings.spherical)[0]
+        points = self.fitted.settings.metric.embed(POINTS[:80] / 100)[0]
         return rings.apply(self.tiles(), removed, points, GROUPS[:80], lambda: next_tile, 16)
 
 
 def store(**options):
-    model = fit(POINTS, GROUPS, 2, Options(**{"k": 4, **options}).settings())
+    model = fit(Dataset("points", POINTS, GROUPS, 2), Settings.of(Options(**{"k": 4, **options})))
     tiled = TiledModel(model, 16)
     parts = {(tile, part): data for tile, part, data in tiled.parts()}
     return Stored(model.fitted, tiled.entries, tiled.groups, parts, tiled.addresses)
@@ -95,7 +97,9 @@ def test_a_forest_takes_no_point_or_query_of_an_unknown_group(group):
     with pytest.raises(DamagedError):
         plant(POINTS, everyone, bad, 2)
     with pytest.raises(DamagedError):
-        nearest_unsorted(plant(POINTS, everyone, GROUPS, 2), POINTS, bad, np.ones(400), 1, False)
+        nearest_unsorted(
+            plant(POINTS, everyone, GROUPS, 2), POINTS, bad, np.ones(400), 1, EUCLIDEAN
+        )
 
 
 @pytest.mark.parametrize("width", [1, 3, 50])
@@ -153,8 +157,8 @@ def test_impossible_copies_and_stages_are_refused(call, part, value):
 
 
 def test_choosing_among_negative_scores_stays_within_the_row():
-    by_k, settings = np.full((50, 2), -1.0), Options(k=3, k_max=4).settings()
-    assert largest(by_k, by_k, by_k, np.empty((2, 0)), GROUPS[:50], settings).k_index.max() < 2
+    by_k = np.full((50, 2), -1.0)
+    assert largest(by_k, by_k, by_k).k_index.max() < 2
 
 
 @pytest.mark.parametrize(
@@ -168,7 +172,7 @@ def test_an_impossible_fitted_model_is_refused(name, value):
         stored.tiles()
 
 
-@pytest.mark.parametrize("change", [{"ks": (4, 5)}, {"metric": "haversine"}])
+@pytest.mark.parametrize("change", [{"ks": (4, 5)}, {"metric": HAVERSINE}])
 @pytest.mark.parametrize("call", [Stored.predict, Stored.explain, Stored.refresh])
 def test_options_that_change_the_shape_of_a_part_are_refused(call, change):
     stored = store()

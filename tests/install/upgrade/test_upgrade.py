@@ -16,20 +16,21 @@ from tests.support.smoke import value
 from tests.support.tracked import add, assert_refreshes, stored, track_sites, wait_until
 
 # What a later version might do to sql/.
-SCORES = "\nLANGUAGE sql STABLE\nBEGIN ATOMIC\n    SELECT *{} FROM pglof.scored_rows('scores'"
-EXPLAIN = "key bigint, k integer DEFAULT NULL, @options@"
 EDITS = {
     "api/scores.sql": [
-        ("top integer DEFAULT NULL", "top integer DEFAULT NULL, later text DEFAULT NULL"),
-        (")" + SCORES.format(""), ", extra integer)" + SCORES.format(", 7")),
+        ("@Scores.arguments@", "@Scores.arguments@, later text DEFAULT NULL"),
+        ("@Scores.columns@", "@Scores.columns@, extra integer"),
+        ("@Scores.rows@", "SELECT *, 7 FROM (@Scores.rows@) AS scores"),
     ],
     "api/analysis.sql": [
-        ("is_best boolean", "is_best boolean, extra text"),
-        (EXPLAIN, f"{EXPLAIN}, later date DEFAULT NULL"),
-        ("bigint, integer, @option_types@", "bigint, integer, @option_types@, date"),
+        ("@Tune.columns@", "@Tune.columns@, extra text"),
+        ("@Tune.rows@", "SELECT *, NULL::text FROM (@Tune.rows@) AS tuned"),
+        ("@ExplainInteger.arguments@", "@ExplainInteger.arguments@, later date DEFAULT NULL"),
+        ("@ExplainInteger.types@", "@ExplainInteger.types@, date"),
     ],
     "tracking/4_access.sql": [("SELECT t.id, t.format", "SELECT t.id, 1 AS extra, t.format")],
     "api/tracking.sql": [
+        (" (@status_columns@)", ""),
         ("SELECT t.view, t.source", "SELECT t.view, t.id, t.source"),
         ("SELECT u.view, u.source", "SELECT u.view, u.id, u.source"),
     ],

@@ -1,0 +1,161 @@
+"""The tasks of a build by regions. Each does one step, for a piece of the source or a region."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+
+from pglof.database.building import spill
+from pglof.database.source.rows import RowReader
+from pglof.database.source.source import Source
+from pglof.database.stored import group_table, row_tables, tile_tables
+from pglof.database.stored.generation import Generation
+from pglof.database.stored.row_tables import NOWHERE
+from pglof.database.stored.stored_columns import stored_fields
+from pglof.database.stored.tile_tables import PAGE
+from pglof.engine.metrics import SCORABLE
+from pglof.engine.runtime.damage import DamagedError
+from pglof.engine.runtime.indexing import offsets, spans
+from pglof.engine.runtime.kernels import Ints
+from pglof.engine.runtime.resources import resources
+from pglof.engine.scoring import diagnosis
+from pglof.engine.search.locations import find_locations
+from pglof.engine.search.neighbors import nearest_unsorted
+from pglof.engine.search.tree import cells, plant
+from pglof.engine.tiles import tile_stages
+from pglof.engine.tiles.cutting import Regions
+from pglof.engine.tiles.directory import make_entries
+from pglof.engine.tiles.packing import SLOT_BITS, Part, encode
+from pglof.engine.tiles.tile_cache import Tiles, Window
+
+# A task takes the generation to write, the source as of the build's snapshot, and an argument.
+# It gives a value that JSON can hold.
+Task = Callable[[Generation, Source, Any], Any]
+_LARGEST_REGION = 1 << 20
+
+
+def capacity(stored: Generation) -> int:
+    """How many rows one task holds. Half of the memory is left for tiles of adjoining regions."""
+    source, settings = stored.source, stored.source.settings
+    each = RowReader(source, stored_fields(source)).row_bytes
+    each += 70 * settings.ks[-1] + 24 * len(settings.ks)
+    return max(64, min(_LARGEST_REGION, resources().max_memory // (2 * each)))
+
+
+def scatter(stored: Generation, source: Source, argument: tuple[str, Regions]) -> list[int]:
+    """Send a piece of the source to its regions. Gives `count_causes` of its rows."""
+    origin, regions = argument
+    causes = diagnosis.count_causes(np.empty(0, np.int8))
+    for rows in RowReader(source, stored_fields(source)).in_batches(origin, capacity(stored) // 2):
+        points, cause = source.settings.metric.embed(rows.coordinates)
+        groups = group_table.group_ids(stored, rows.labels, add=True).astype(np.int32)[rows.groups]
+        good, bad = np.flatnonzero(cause == SCORABLE), np.flatnonzero(cause != SCORABLE)
+        row_tables.write_rows(
+            stored, [column[bad] for column in rows.columns], np.full(len(bad), NOWHERE)
+        )
+        chunk = spill.Chunk(points, groups, rows.columns).taken(good)
+        spill.write(stored, chunk, regions.of(chunk.points, chunk.groups), regions.total)
+        causes += diagnosis.count_causes(cause)
+    return [int(count) for count in causes]
+
+
+def make_tiles(stored: Generation, _: Source, region: int) -> dict[str, Any] | None:
+    """Cut a region into tiles, or give None if it is empty.
+
+    One location can have more rows than fit in memory. So the rows are streamed twice: first to
+    find the locations, and then to be stored with their addresses.
+    """
+    metric, batch = stored.source.settings.metric, capacity(stored) // 2
+    points, groups = np.empty((0, stored.width)), np.empty(0, np.int32)
+    copies = np.empty(0, np.int64)
+    for chunk in spill.read(stored, region, batch, with_columns=False):
+        points, groups = np.concatenate([points, chunk.points]), np.append(groups, chunk.groups)
+        found = find_locations(points, groups)
+        copies = np.append(copies, np.ones(len(chunk.groups), np.int64))
+        copies = np.bincount(found.of_row, copies).astype(np.int64)
+        points, groups = points[found.first_row], groups[found.first_row]
+        resources().require(len(points) * (40 * stored.width + 100), "one region of the build")
+    if not len(points):
+        return None
+
+    ids, numbers = np.unique(groups.astype(np.int64), return_inverse=True)
+    forest = plant(
+        points, np.arange(len(points), dtype=np.int32), numbers.astype(np.int32), len(ids)
+    )
+    bounds, copies = cells(forest, stored.tracked.tile_size), copies[forest.order]
+    # The region takes whole pages of tile ids, so that no other task writes to its directory pages.
+    pages = stored.db.rows(
+        "SELECT nextval($1::text) AS page FROM generate_series(1, $2::bigint)",
+        f"{stored.tracked.schema}.pages",
+        -(-(len(bounds) - 1) // PAGE),
+    )
+    firsts = np.array([row["page"] for row in pages]) * PAGE
+    tiles = spans(firsts, np.full(len(firsts), PAGE))[: len(bounds) - 1]
+    parts = (
+        (tile, int(part), encode(values[lo:hi]))
+        for tile, lo, hi in zip(tiles.tolist(), bounds, bounds[1:], strict=False)
+        for part, values in ((Part.POINTS, forest.points), (Part.COPIES, copies))
+    )
+    tile_tables.write_parts(stored, parts)
+    entries = make_entries(tiles, bounds, forest.points, copies, np.zeros(len(copies)))
+    tile_tables.write_directory(stored, entries, ids[forest.groups[bounds[:-1]]])
+    addresses = spans(tiles << SLOT_BITS, np.diff(bounds))
+    for chunk in spill.read(stored, region, batch, with_columns=True):
+        numbers = np.searchsorted(ids, chunk.groups).clip(0, len(ids) - 1)
+        size = metric.sizes(chunk.points)
+        own = nearest_unsorted(forest, chunk.points, numbers.astype(np.int32), size, 1, metric).own
+        if (own < 0).any():
+            raise DamagedError
+        row_tables.write_rows(stored, chunk.columns, addresses[own])
+    return {
+        "tiles": tiles.tolist(),
+        "groups": ids.tolist(),
+        "locations": np.diff(forest.bounds).tolist(),
+        "rows": np.diff(offsets(copies)[forest.bounds]).tolist(),
+    }
+
+
+@contextmanager
+def _opened(stored: Generation, region: dict[str, Any]) -> Iterator[tuple[Tiles, Window, Ints]]:
+    """Open a region's tiles for one stage, and then save them."""
+    opened = tile_tables.open_tiles(stored, np.array(region["groups"]), stored.source.settings)
+    tiles, ids = opened
+    before, window = tiles.directory.copy(), Window(tiles.directory, np.array(region["tiles"]))
+    yield tiles, window, ids
+    tile_tables.save_tiles(stored, opened, before)
+
+
+def search_region(stored: Generation, _: Source, region: dict[str, Any]) -> int:
+    """Gives the number of points that it read from other regions."""
+    with _opened(stored, region) as (tiles, window, _ids):
+        tiles.begin(window, Part.LISTS, Part.RADII, Part.K_DISTANCE)
+        named = tile_stages.update_lists(tiles, window.addresses)
+        tile_stages.update_k_distance(tiles, window.addresses, named)
+        return int(tiles.window(named.names).bounds[-1] - window.bounds[-1])
+
+
+def lrd_region(stored: Generation, _: Source, region: dict[str, Any]) -> None:
+    with _opened(stored, region) as (tiles, window, _ids):
+        tiles.begin(window, Part.LRD)
+        tile_stages.update_lrd(tiles, window.addresses)
+
+
+def lof_region(stored: Generation, _: Source, region: dict[str, Any]) -> int:
+    with _opened(stored, region) as (tiles, window, ids):
+        tiles.begin(window, Part.LOF)
+        scores = tile_stages.update_lof(tiles, window.addresses)[1]
+        row_tables.write_scores(stored, scores, ids)
+        tile_stages.count_outliers(tiles, window.tiles)
+    return int(scores.copies[scores.lof > stored.source.settings.threshold].sum())
+
+
+STEPS: dict[Task, str] = {
+    scatter: "Sorting rows into regions",
+    make_tiles: "Cutting tiles",
+    search_region: "Finding neighbours and k-distances",
+    lrd_region: "Computing lrd",
+    lof_region: "Computing LOF",
+}

@@ -1,0 +1,1 @@
+"""A source together with its scores, computed on the spot or read from a tracked view."""

@@ -1,0 +1,70 @@
+"""New rows to compare with a scored source: those of lof_predict_all, or of a check."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pglof.database.scored.scored_source import ScoredSource
+from pglof.database.source import detection
+from pglof.database.source.keys import Key
+from pglof.database.source.relations import describe
+from pglof.database.source.rows import Rows
+from pglof.database.source.source import Source
+from pglof.database.stored.catalog import tracked_view
+from pglof.database.wire.connection import Connection
+from pglof.engine.pipeline import Dataset
+from pglof.engine.scoring.baseline import Baseline
+from pglof.spec.errors import LofError
+from pglof.spec.options import Options
+
+
+def baseline_options(
+    db: Connection, baseline: int | None, new: int | None, options: Options
+) -> Options:
+    """The options to score the baseline with.
+
+    id_column is left out, as it belongs to the new rows. If the new rows are a tracked view and the
+    baseline is not, that view's options hold for both.
+    """
+    own = tracked_view(db, new)
+    inherited = options.over(own.options) if own and not tracked_view(db, baseline) else options
+    return replace(inherited, id_column=None)
+
+
+def open_candidates(db: Connection, oid: int | None, like: Source, options: Options) -> Source:
+    """A relation of new rows. Its columns have the baseline's names, or else are found anew."""
+    tracked = tracked_view(db, oid)
+    relation = describe(db, tracked.source if tracked else oid, "candidates")
+    wanted = replace(like.options, id_column=None)
+    if not all(relation.matching(name) for name in wanted.columns or ()):
+        wanted = replace(wanted, columns=[column.name for column in detection.find(relation)])
+    key = None
+    if options.id_column:
+        wanted = replace(wanted, id_column=options.id_column)
+    elif not relation.primary_key and not like.key.is_made_up:
+        # A staging table often has the key's columns, but not its constraint.
+        found = [relation.matching(column.name) for column in like.key.columns]
+        key = Key(tuple(columns[0] for columns in found)) if all(found) else None
+    return Source(db, relation, wanted, key)
+
+
+def compared(trusted: ScoredSource, rows: Rows, name: str) -> tuple[Baseline, Dataset]:
+    """The baseline for some new rows, and those rows with their groups numbered as it has them."""
+    source, coordinates = trusted.source, rows.coordinates
+    if np.isnan(coordinates).all():
+        # A column of arrays that are all NULL has no length of its own.
+        coordinates = np.full((len(coordinates), source.coordinates.dimensions), np.nan)
+    refuse_other_length(coordinates.shape[1], name, source)
+    baseline, places = trusted.baseline(rows.labels)
+    return baseline, Dataset(name, coordinates, places[rows.groups])
+
+
+def refuse_other_length(given: int, name: str, source: Source) -> None:
+    if given != source.coordinates.dimensions:
+        raise LofError(
+            f"{name} has {given} coordinates, but {source.label} has "
+            f"{source.coordinates.dimensions}",
+            f"Give them in the order of {', '.join(source.options.columns or ())}.",
+        )

@@ -1,0 +1,153 @@
+"""A source whose scores a tracked view holds. Each question reads only what it needs of them."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from pglof.database.scored.scored_source import Freshness, Picked, Totals
+from pglof.database.source.groups import Labels
+from pglof.database.source.rows import RowReader
+from pglof.database.source.source import Source
+from pglof.database.stored import group_table, tile_tables
+from pglof.database.stored.catalog import Tracked
+from pglof.database.stored.generation import Generation
+from pglof.database.stored.stored_columns import key_match, stored_key, under_source_names
+from pglof.database.wire.fields import NULL_FLOAT, Field, unnested
+from pglof.engine.runtime.kernels import Floats, Index, Ints
+from pglof.engine.scoring.baseline import Baseline
+from pglof.engine.settings import Settings
+from pglof.engine.tiles.tile_search import TileBaseline
+from pglof.spec.errors import WRONG_STATE, LofError
+from pglof.spec.wording import spelled_call
+
+_FRESHNESS = """
+SELECT h.*, to_char(t.refreshed_at, 'YYYY-MM-DD HH24:MI TZ') AS refreshed_at
+FROM pglof.visible AS t, pglof.health(t) AS h WHERE t.id = $1::bigint
+"""
+
+
+class StoredSource:
+    """A ScoredSource, as of the view's last refresh. Its locations are named by their addresses."""
+
+    def __init__(self, tracked: Tracked, source: Source, settings: Settings) -> None:
+        """Warns if the view is not fresh."""
+        self.source, self._db, self._settings = source, source.db, settings
+        self._stored = stored = _current_generation(tracked, source)
+        self._rows, self._scores = stored.table("rows"), stored.table("scores")
+        self._joined = f"{self._rows} AS r JOIN {self._scores} AS s ON s.location = r.location"
+        self._key = stored_key(source, "r")
+        found = Freshness(**source.db.rows(_FRESHNESS, tracked.id)[0])
+        if not found.is_fresh:
+            why = found.problem or f"{found.pending_changes:,} changes are pending"
+            source.db.warn(f"{tracked.view} is used as of its last refresh: {why}")
+        self.freshness: Freshness | None = found
+
+    def baseline(self, labels: Labels) -> tuple[Baseline, Index]:
+        ids = group_table.group_ids(self._stored, labels)
+        tiles, present = tile_tables.open_tiles(self._stored, ids[ids >= 0], self._settings)
+        places = np.where(ids >= 0, np.searchsorted(present, ids), -1).astype(np.int32)
+        return TileBaseline(tiles), places
+
+    def with_key(self, key: str | None) -> tuple[Floats, Index, Labels]:
+        typed, parameters = self.source.key.typed(key)
+        condition = key_match(self._db, self.source, self._key, typed)
+        renamed = under_source_names(self.source)
+        origin = f"(SELECT {renamed} FROM {self._rows} AS r WHERE {condition}) AS s"
+        rows = RowReader(self.source).few(origin, *parameters)
+        return rows.coordinates, rows.groups, rows.labels
+
+    def keys_at(self, locations: Ints) -> list[str | None]:
+        asked, parameters = unnested({"address": locations})
+        found = self._db.rows(
+            f"SELECT (SELECT {self._key.text} FROM {self._rows} AS r WHERE r.location = u.address "
+            f"ORDER BY {self._key.order} LIMIT 1) AS key FROM {asked} AS u",
+            *parameters,
+        )
+        return [row["key"] for row in found]
+
+    def rows_at(self, locations: Ints) -> Picked:
+        asked, parameters = unnested({"place": np.arange(len(locations)), "address": locations})
+        return self._pick(
+            f"SELECT DISTINCT ON (u.place) r.*, s.lof FROM {self._joined} JOIN {asked} AS u "
+            f"ON u.address = r.location ORDER BY u.place, {self._key.order}",
+            *parameters,
+        )
+
+    @cached_property
+    def totals(self) -> Totals:
+        finite = f"FROM {self._scores} WHERE lof < 'Infinity'"
+        found = self._db.rows(
+            f"SELECT t.rows, t.outliers, (SELECT min(lof) {finite}) AS lowest, "
+            f"(SELECT max(lof) {finite}) AS highest, (SELECT coalesce(sum(copies), 0) "
+            f"FROM {self._scores} WHERE lof IS NOT NULL)::bigint AS scored "
+            "FROM pglof.visible AS t WHERE t.id = $1::bigint",
+            self._stored.tracked.id,
+        )
+        return Totals(**found[0])
+
+    def counts(self, edges: Floats) -> Ints:
+        # width_bucket counts an edge that a score equals, so each edge is raised by the least bit.
+        with np.errstate(over="ignore"):
+            raised = np.nextafter(edges, np.inf)
+        counts = np.zeros(len(edges) + 1, np.int64)
+        for row in self._db.rows(
+            "SELECT width_bucket(lof, (SELECT pglof.unpack($1))) AS passed, sum(copies)::bigint "
+            f"AS count FROM {self._scores} WHERE lof IS NOT NULL GROUP BY 1",
+            raised,
+        ):
+            counts[row["passed"]] = row["count"]
+        return counts
+
+    def highest_and_sample(self, highest: int, sample: int) -> tuple[Picked, Picked]:
+        key = self._key
+        # The index gives the highest scores before the join, so only their rows are looked up.
+        first = (
+            f"SELECT r.*, s.lof FROM (SELECT location, lof FROM {self._scores} WHERE lof IS NOT "
+            f"NULL ORDER BY lof DESC FETCH FIRST {highest} ROWS WITH TIES) AS s JOIN {self._rows} "
+            f"AS r ON s.location = r.location ORDER BY s.lof DESC, {key.order} LIMIT {highest}"
+        )
+        shuffled = f"ORDER BY hashtext({key.text})"
+        # The sample is drawn before the join too, with extra rows for those that are then left out.
+        drawn = (highest + sample) * self.totals.rows // max(self.totals.scored, 1)
+        rest = (
+            f"SELECT r.*, s.lof FROM (SELECT * FROM {self._rows} AS r {shuffled} LIMIT {drawn}) "
+            f"AS r JOIN {self._scores} AS s ON s.location = r.location WHERE s.lof IS NOT NULL AND "
+            f"NOT EXISTS (SELECT FROM ({first}) AS f WHERE f.location = r.location AND "
+            f"coalesce({stored_key(self.source, 'f').text}, '') = coalesce({key.text}, '')) "
+            f"{shuffled} LIMIT {sample}"
+        )
+        return self._pick(first), self._pick(rest)
+
+    def unscored(self, most: int) -> Picked:
+        # OFFSET 0 has the few unscored rows found first, rather than all rows walked in key order.
+        return self._pick(
+            f"SELECT * FROM (SELECT r.*, s.lof FROM {self._joined} WHERE s.lof IS NULL OFFSET 0) "
+            f"AS r ORDER BY {self._key.order} LIMIT {most}"
+        )
+
+    def _pick(self, query: str, *parameters: Any) -> Picked:
+        """Read a query that gives stored rows and their `lof`, in its order."""
+        origin = f"({query}) AS r, LATERAL (SELECT {under_source_names(self.source)}) AS s"
+        wanted = [Field(self._key.text, "O"), Field("r.lof", "f8")]
+        rows = RowReader(self.source, wanted).few(origin, *parameters)
+        keys, lof = rows.columns
+        lof[lof == NULL_FLOAT] = np.nan
+        return Picked(keys.tolist(), rows.coordinates, rows.groups, rows.labels, lof)
+
+
+def _current_generation(tracked: Tracked, source: Source) -> Generation:
+    hint = f"Run {spelled_call('refresh')} first."
+    if tracked.generation is None or tracked.dimensions is None:
+        raise LofError(f"{tracked.view} has never been built", hint, WRONG_STATE)
+    if not tracked.holds_points_like(source):
+        raise LofError(
+            f"{tracked.view} holds points of {tracked.dimensions} coordinates, and those of "
+            f"{source.label} now have another length or SRID",
+            hint,
+            WRONG_STATE,
+        )
+    is_guarded = not tracked.may_read_tables
+    return Generation(tracked, source, tracked.generation, tracked.dimensions, is_guarded)

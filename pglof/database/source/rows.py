@@ -1,0 +1,156 @@
+"""Read a source's rows: their coordinates, their groups and any other fields."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pglof.database.source.conversions import verbatim
+from pglof.database.source.groups import Labels, group_rows, label_count
+from pglof.database.source.source import Source
+from pglof.database.wire.fields import NULL_INT, Field, Values, batch_bytes
+from pglof.database.wire.reading import Aggregate, Columns, Reader, TooLargeError
+from pglof.engine.pipeline import Dataset
+from pglof.engine.runtime.kernels import Floats, Index
+from pglof.engine.runtime.resources import MemoryLimitError, resources
+from pglof.engine.scoring.model import bytes_per_row
+from pglof.engine.settings import Settings
+from pglof.spec.errors import OUT_OF_MEMORY
+
+# The bytes that a text is first given room for, where nothing says how long it is.
+_USUAL_TEXT = 64
+
+
+@dataclass
+class Rows:
+    """Rows in the order read. `columns` has the fields that were asked for."""
+
+    coordinates: Floats
+    groups: Index
+    labels: Labels
+    columns: list[Values]
+
+    def named(self, name: str) -> Dataset:
+        count, is_partitioned = label_count(self.labels), bool(self.labels)
+        return Dataset(name, self.coordinates, self.groups, count, is_partitioned)
+
+
+def read_keyed(source: Source, ordered: bool = False) -> Rows:
+    """Every row, with its key as the only column. `ordered` sorts them by it."""
+    reader = RowReader(source, [source.key.field])
+    if not ordered:
+        return reader.all()
+    if not source.key.is_integer:
+        return reader.all(f"ORDER BY {source.key.order}")
+    # NumPy sorts integers sooner than PostgreSQL does.
+    rows = reader.all()
+    keys = rows.columns[0]
+    order = np.lexsort((keys, keys == NULL_INT))
+    return Rows(rows.coordinates[order], rows.groups[order], rows.labels, [keys[order]])
+
+
+class RowReader:
+    """Reads the `wanted` fields too. An origin must call the relation with the columns `s`."""
+
+    def __init__(
+        self, source: Source, wanted: Sequence[Field] = (), settings: Settings | None = None
+    ) -> None:
+        """`settings` are those that the rows will be scored with, if not the source's own."""
+        self._source, self._wanted, self._settings = source, wanted, settings or source.settings
+        needed = [*source.coordinates.fields, *map(verbatim, source.partition)]
+        self._reader = Reader(source.db, list(dict.fromkeys([*wanted, *needed])))
+        scoring = bytes_per_row(source.coordinates.dimensions, self._settings)
+        # About the most memory that a row takes to score, apart from the contents of its texts.
+        self.row_bytes = 8 * len(wanted) + scoring
+
+    def all(self, clause: str = "") -> Rows:
+        """Read the source in one snapshot. Refuse as soon as it is too large to score.
+
+        `clause` is a WHERE or an ORDER BY.
+        """
+        reader, origin = self._reader, f"{self._source.relation.sql} AS s {clause}"
+        columns = None
+        if not reader.prefers_pieces:
+            try:
+                columns = self._at_once(origin, self.row_bytes, max(40, 2 * self._sampled_length()))
+            except TooLargeError as found:
+                self._require(found.count, 0, found.is_whole)
+        columns = columns or reader.in_pieces(origin, self._require)
+        self._require(columns.count, columns.text_bytes, is_whole=True)
+        return self._kept(columns)
+
+    def few(self, origin: str, *parameters: Any) -> Rows:
+        """Read rows that will not all be scored, and that must cross at once."""
+        try:
+            return self._kept(self._at_once(origin, 0, _USUAL_TEXT, *parameters))
+        except TooLargeError:
+            raise self._too_large() from None
+
+    def in_batches(self, origin: str, size: int) -> Iterator[Rows]:
+        """Read any number of rows in one snapshot, about `size` at a time."""
+        return map(self._rows, self._reader.in_batches(origin, size, 4 * batch_bytes()))
+
+    def aggregate(self, origin: str, most: int) -> Aggregate:
+        """A subquery that reads up to `most` rows, for a statement that does more than read."""
+        most = min(most, self._reader.most_at_once(_USUAL_TEXT, self.row_bytes))
+        return self._reader.aggregate(origin, most, self._reader.longest_at_once(most))
+
+    def unpack(self, aggregate: Aggregate, row: dict[str, Any]) -> Rows:
+        """The rows that `aggregate` read."""
+        try:
+            return self._kept(self._reader.unpack(aggregate, row))
+        except TooLargeError:
+            raise self._too_large() from None
+
+    def _at_once(self, origin: str, each: int, longest: int, *parameters: Any) -> Columns:
+        """Try with room for texts of the expected length, and then with room for the real one."""
+        reader = self._reader
+        try:
+            return reader.at_once(origin, reader.most_at_once(longest, each), longest, *parameters)
+        except TooLargeError as found:
+            most = reader.most_at_once(found.longest, each)
+            if not found.is_whole or found.count > most:
+                raise
+            return reader.at_once(origin, most, found.longest, *parameters)
+
+    def _sampled_length(self) -> int:
+        """The bytes of the longest text in the source's first rows."""
+        source, texts = self._source, [field for field in self._reader.fields if field.dtype == "O"]
+        if not texts:
+            return 0
+        lengths = ", ".join(f"octet_length({field.sql})" for field in texts)
+        first = f"SELECT greatest({lengths}) AS length FROM {source.relation.sql} AS s LIMIT 200"
+        row = source.db.rows(f"SELECT coalesce(max(length), 0) AS longest FROM ({first}) AS r")[0]
+        return int(row["longest"])
+
+    def _require(self, count: int, text_bytes: int, is_whole: bool = False) -> None:
+        """Refuse if the rows read so far are already too many to score."""
+        need = count * self.row_bytes + text_bytes
+        if need <= resources().room:
+            return
+        # The planner's estimate of the rows never refuses a call. It only improves the message.
+        guess = count if is_whole else max(count, int(self._source.relation.estimated_rows))
+        what = f"scoring {self._source.label} at k = {self._settings.ks[-1]}"
+        resources().require(need * guess // max(count, 1), what, not is_whole and guess == count)
+
+    def _too_large(self) -> MemoryLimitError:
+        return MemoryLimitError(
+            f"these rows of {self._source.label} need more memory than the limit",
+            "Raise the limit with pglof install --max-memory.",
+            OUT_OF_MEMORY,
+        )
+
+    def _kept(self, columns: Columns) -> Rows:
+        """Rows whose keys and texts stay in memory until the call ends."""
+        resources().planned += 8 * len(self._wanted) * columns.count + columns.text_bytes
+        return self._rows(columns)
+
+    def _rows(self, columns: Columns) -> Rows:
+        source, received = self._source, columns.values
+        matrix = source.coordinates.matrix(received)
+        values = [received[verbatim(column)] for column in source.partition]
+        groups, labels = group_rows(source.db, source.partition, values, len(matrix))
+        return Rows(matrix, groups, labels, [received[field] for field in self._wanted])

@@ -1,0 +1,63 @@
+"""The source's columns as the stored table `rows` holds them, under the names c1, c2..."""
+
+from __future__ import annotations
+
+from pglof.database.source.conversions import CAST_TO_TEXT, verbatim
+from pglof.database.source.keys import Key
+from pglof.database.source.relations import Column
+from pglof.database.source.source import Source
+from pglof.database.wire.connection import Connection
+from pglof.database.wire.fields import Field
+from pglof.spec.quoting import quoted
+
+
+def stored_columns(source: Source) -> list[Column]:
+    """The key, coordinate and partition columns. A key that pglof made up comes last."""
+    columns = dict.fromkeys([*source.key.columns, *source.coordinates.columns, *source.partition])
+    return sorted(columns, key=lambda column: not column.number)
+
+
+def stored_fields(source: Source) -> list[Field]:
+    return [verbatim(column) for column in stored_columns(source)]
+
+
+def stored_key(source: Source, alias: str | None = None) -> Key:
+    """The source's key, in a query that calls the rows table `alias`."""
+    stored, prefix = stored_columns(source), f"{alias}." if alias else ""
+    return source.key.held_in([f"{prefix}c{stored.index(c) + 1}" for c in source.key.columns])
+
+
+def under_source_names(source: Source) -> str:
+    """A select list that gives stored rows, called `r`, the names of the source's columns."""
+    stored = enumerate(stored_columns(source), 1)
+    return ", ".join(f"r.c{at} AS {quoted(column.name)}" for at, column in stored)
+
+
+def key_text(key: Key) -> str:
+    """The `key` column of the view of neighbours, in a form that an index can hold."""
+    if len(key.columns) > 1:
+        return f"pglof.key_text(ROW({key.order}))"
+    if key.columns[0].scalar in CAST_TO_TEXT:
+        return key.text
+    return f"pglof.key_text({key.order})"
+
+
+def key_equality(db: Connection, source: Source) -> list[str] | None:
+    """The schema of each key column's equality operator, if the key is unique."""
+    schemas: list[str] | None = db.rows(
+        "SELECT pglof.key_equality($1::bigint::oid, $2::text[]) AS schemas",
+        source.relation.oid,
+        [column.name for column in source.key.columns],
+    )[0]["schemas"]
+    return schemas
+
+
+def key_match(db: Connection, source: Source, left: Key, right: Key) -> str:
+    """SQL that compares two keys as their index does, though its `=` is off the search path."""
+    schemas = ["pg_catalog"] * len(left.columns)
+    if any(column.base and column.base_schema != "pg_catalog" for column in left.columns):
+        schemas = key_equality(db, source) or schemas
+    return " AND ".join(
+        f"{a.sql} OPERATOR({schema}.=) {b.sql}"
+        for a, schema, b in zip(left.columns, schemas, right.columns, strict=True)
+    )

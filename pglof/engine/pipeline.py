@@ -1,0 +1,100 @@
+"""The way from rows to scores: validate, fit and warn. Every interface goes through here."""
+
+from __future__ import annotations
+
+import time
+from typing import NamedTuple
+
+import numpy as np
+
+from pglof.engine.metrics import SCORABLE
+from pglof.engine.runtime.kernels import Floats, Index, Ints
+from pglof.engine.runtime.resources import resources
+from pglof.engine.scoring import baseline, diagnosis
+from pglof.engine.scoring.baseline import Baseline, RowScores
+from pglof.engine.scoring.diagnosis import Listener
+from pglof.engine.scoring.layout import GroupSizes, Layout, lay_out
+from pglof.engine.scoring.model import Model, bytes_per_row, model_of
+from pglof.engine.settings import Settings
+from pglof.spec.errors import counted
+
+
+class Dataset(NamedTuple):
+    """Rows to score."""
+
+    name: str  # As a message calls them.
+    coordinates: Floats
+    groups: Index  # Of each row, in range(group_count).
+    group_count: int = 1
+    is_partitioned: bool = False
+
+    @classmethod
+    def whole(cls, name: str, coordinates: Floats) -> Dataset:
+        return cls(name, coordinates, np.zeros(len(coordinates), np.int32))
+
+
+def fit(
+    rows: Dataset,
+    settings: Settings,
+    listener: Listener | None = None,
+    *,
+    must_score: bool = True,
+    lean: bool = False,
+) -> Model:
+    """Score the rows, and tell the listener, if there is one, about any that get no score.
+
+    With `must_score`, it is an error if the columns look wrong, or if no row can be scored. A check
+    and a tracked view do without that: a check lists such rows, and a tracked table may yet grow.
+    A `lean` model takes less memory, but cannot score new points.
+    """
+    started = time.perf_counter()
+    layout = prepare(rows, settings, must_score)
+    if must_score:
+        diagnosis.refuse_too_few(layout.group_sizes, settings, rows.name, rows.is_partitioned)
+    preparing = time.perf_counter() - started
+    model = model_of(layout, settings, lean)
+    model.seconds[0] += preparing
+    if listener is not None:
+        causes = diagnosis.count_causes(layout.cause)
+        tell(rows.name, causes, layout.group_sizes, rows.is_partitioned, settings, listener)
+    return model
+
+
+def prepare(rows: Dataset, settings: Settings, must_score: bool = True) -> Layout:
+    """The first half of `fit`: validate the rows, set memory aside, and find their locations."""
+    if must_score:
+        diagnosis.refuse_swapped(rows.coordinates, settings.metric, rows.name)
+    count, dimensions = rows.coordinates.shape
+    what = f"scoring {counted(count, 'row')} at k = {settings.ks[-1]}"
+    resources().plan(count * bytes_per_row(dimensions, settings), what)
+    layout = lay_out(rows.coordinates, rows.groups, rows.group_count, settings)
+    if must_score:
+        diagnosis.refuse_unusable(layout, rows.name)
+    return layout
+
+
+def tell(
+    name: str,
+    causes: Ints,
+    sizes: GroupSizes,
+    is_partitioned: bool,
+    settings: Settings,
+    listener: Listener,
+) -> None:
+    """The last step of `fit`. It takes only counts, so that a build by regions can share it."""
+    unscored = causes.copy()
+    unscored[SCORABLE] = sizes.rows[~sizes.are_scored(settings)].sum()
+    diagnosis.warn_unscored(int(causes.sum()), unscored, name, listener)
+    if is_partitioned:
+        diagnosis.notice_small_groups(sizes, settings, listener)
+
+
+def predict(trusted: Baseline, rows: Dataset, listener: Listener) -> RowScores:
+    """Score rows as new points, and warn of any that get no score.
+
+    The rows' groups are numbered as the baseline's are, with -1 for a group that it lacks.
+    """
+    scores = baseline.predict(trusted, rows.coordinates, rows.groups)[0]
+    unscored = diagnosis.count_causes(scores.cause[np.isnan(scores.lof)])
+    diagnosis.warn_unscored(len(rows.groups), unscored, rows.name, listener)
+    return scores

@@ -1,0 +1,71 @@
+"""Share work among threads, in a way that is safe inside a PostgreSQL backend."""
+
+from __future__ import annotations
+
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable
+
+from pglof.engine.runtime.resources import CHECK_SECONDS, resources
+
+_ROUND_SECONDS = 2 * CHECK_SECONDS
+_SIGNALS = signal.valid_signals() if sys.platform != "win32" else set()
+
+
+def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 << 15) -> None:
+    """Call `work(start, stop)` on pieces of range(count), each of which should be brief.
+
+    Threads run in short rounds and are joined before each checkpoint, so that none is ever
+    running when a backend cancels the call or exits.
+    """
+    budget = resources()
+    if 0 < count <= grain:
+        budget.check()
+        work(0, count)
+        return
+    starts = list(range(0, count, grain))[::-1]
+    failures: list[BaseException] = []
+
+    def drain(deadline: float) -> None:
+        while not failures and time.monotonic() < deadline:
+            try:
+                start = starts.pop()
+            except IndexError:
+                return
+            try:
+                work(start, min(start + grain, count))
+            except BaseException as error:
+                failures.append(error)
+
+    while starts:
+        budget.check()
+        deadline = time.monotonic() + _ROUND_SECONDS
+        helpers = [
+            threading.Thread(target=drain, args=(deadline,))
+            for _ in range(min(budget.threads, len(starts)) - 1)
+        ]
+        try:
+            if helpers:
+                _start_with_signals_blocked(helpers)
+            drain(deadline)
+        finally:
+            for helper in helpers:
+                if helper.ident is not None:
+                    helper.join()
+        if failures:
+            # Left in the list, an error would form a cycle that keeps its frames' arrays alive.
+            del failures[1:]
+            raise failures.pop()
+
+
+def _start_with_signals_blocked(threads: list[threading.Thread]) -> None:
+    """A backend's signal handlers must run on its main thread, and never on one of these."""
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS) if _SIGNALS else None
+    try:
+        for thread in threads:
+            thread.start()
+    finally:
+        if mask is not None:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)

@@ -1,0 +1,94 @@
+"""Fill in the defaults of a caller's options, and refuse those that conflict."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pglof.engine import stages
+from pglof.engine.methods import LOF, METHODS, Method
+from pglof.engine.metrics import EUCLIDEAN, METRICS, Metric
+from pglof.engine.runtime.kernels import Floats, Ints
+from pglof.engine.search.shortlist import Lists
+from pglof.spec.errors import PAST_LIMIT, LofError
+from pglof.spec.options import DEFAULT_K, MAX_GRID, Options
+from pglof.spec.wording import spelled
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything that decides a score, with nothing left to a default."""
+
+    ks: tuple[int, ...]
+    metric: Metric
+    duplicates: str
+    method: Method
+    threshold: float
+    contamination: float | None
+    scale: str | None
+    components: int | None
+
+    @classmethod
+    def of(cls, options: Options, for_check: bool = False) -> Settings:
+        """A check has a higher default threshold than is_outlier has."""
+        method = METHODS[options.method] if options.method else LOF
+        usual = method.check_threshold if for_check else method.threshold
+        settings = cls(
+            ks=_ks(options.k or DEFAULT_K, options.k_max),
+            metric=METRICS[options.metric] if options.metric else EUCLIDEAN,
+            duplicates=options.duplicates or "distinct",
+            method=method,
+            threshold=usual if options.threshold is None else options.threshold,
+            contamination=options.contamination,
+            scale=options.scale,
+            components=options.components,
+        )
+        settings._refuse_conflicts()
+        return settings
+
+    @property
+    def fits_space(self) -> bool:
+        """Whether each group's points are scaled or projected before the search."""
+        return self.scale is not None or self.components is not None
+
+    @property
+    def is_local(self) -> bool:
+        """Whether a score depends only on the rows near it."""
+        return self.method.is_local and not self.fits_space
+
+    def neighborhoods(
+        self, lists: Lists, size: Floats, copies: Ints, new: bool = False
+    ) -> stages.Neighborhoods:
+        return stages.neighborhoods(lists, size, copies, self.ks, self.duplicates, new)
+
+    def _refuse_conflicts(self) -> None:
+        metric, method = self.metric, self.method
+        if self.fits_space and not metric.has_axes:
+            name = "scale" if self.scale else "components"
+            raise LofError(
+                f"{name} cannot be used with metric {metric.name}",
+                f"Leave {name} out, or pass {spelled(metric=EUCLIDEAN.name)}.",
+            )
+        if self.duplicates == "keep" and not method.allows_zero_distance:
+            raise LofError(
+                f"method {method.name} cannot be used with duplicates keep",
+                f"Pass {spelled(duplicates='distinct')} or 'collapse'.",
+            )
+        if method.is_probability and self.threshold >= 1:
+            raise LofError(
+                f"threshold = {self.threshold:g} flags nothing under method {method.name}",
+                f"{method.name} is a probability: pass a threshold below 1.",
+            )
+
+
+def _ks(k: int, k_max: int | None) -> tuple[int, ...]:
+    if k_max is None:
+        return (k,)
+    if k_max < k:
+        raise LofError(f"k_max = {k_max} is below k = {k}", "Pass a smaller k or a larger k_max.")
+    if k_max - k >= MAX_GRID:
+        raise LofError(
+            f"k = {k} to k_max = {k_max} is more than {MAX_GRID} values of k",
+            f"Pass a k_max of {k + MAX_GRID - 1} or less.",
+            PAST_LIMIT,
+        )
+    return tuple(range(k, k_max + 1))

@@ -1,0 +1,112 @@
+"""The SQL that is written from the declarations of the calls, for the files in sql/ to use."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import fields
+
+from pglof.spec import batches
+from pglof.spec.calls import CALLS, Argument, Call, ExplainInteger
+from pglof.spec.columns import STATUS, Column
+from pglof.spec.options import Options
+from pglof.spec.quoting import literal
+from pglof.spec.wording import as_sql
+
+
+def call_macros() -> dict[str, str]:
+    """For the call Scores, the macros are Scores.arguments, Scores.columns and so on."""
+    commands = {name: call.command or name for name, call in CALLS.items()}
+    macros = {
+        "commands": literal(json.dumps(commands)),
+        "options_help": _options_help().replace("'", "''"),
+        "status_columns": ", ".join(column.name for column in STATUS),
+        "batch_arrays": ", ".join(
+            f"{field} {sql_type}"
+            for carrier, sql_type in batches.CARRIERS.items()
+            for field in batches.fields_of(carrier)
+        ),
+        "narrow_batch_texts": " ".join(
+            f"batch.{field} := pglof.narrowed(batch.{field});"
+            for field in batches.fields_of("text")
+        ),
+    }
+    declared: list[type[Call]] = [*CALLS.values(), ExplainInteger]
+    for call in declared:
+        parts = {
+            "arguments": ", ".join(map(_declared, call.arguments())),
+            "types": ", ".join(argument.kind.sql_type for argument in call.arguments()),
+            "columns": _columns(call),
+            "answer": _answer(call),
+            "rows": _long_rows(call) if call.is_long else _short_rows(call),
+        }
+        macros |= {f"{call.__name__}.{part}": text for part, text in parts.items()}
+    return macros
+
+
+def _options_help() -> str:
+    kinds = {option.name: option.metadata["kind"] for option in fields(Options)}
+    lines = (f"  {name}: {kind.help} {' | '.join(kind.choices)}" for name, kind in kinds.items())
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _declared(argument: Argument) -> str:
+    name_and_type = f"{argument.name} {argument.kind.sql_type}"
+    if argument.is_required:
+        return name_and_type
+    default = "NULL" if argument.default is None else as_sql(argument.default)
+    return f"{name_and_type} DEFAULT {default}"
+
+
+def _columns(call: type[Call]) -> str:
+    return ", ".join(f"{column.name} {column.sql_type}" for column in call.result)
+
+
+def _json(call: type[Call]) -> str:
+    """The function's arguments, as the JSON object that Python receives."""
+
+    def value(argument: Argument) -> str:
+        if argument.kind.sql_type == "regclass":
+            return f"{argument.name}::oid::bigint"
+        # The session's extra_float_digits could round a float.
+        is_float = argument.kind.sql_type in ("float8", "float8[]")
+        return f"pglof.as_json({argument.name})" if is_float else argument.name
+
+    pairs = (f"'{argument.name}', {value(argument)}" for argument in call.arguments())
+    return f"jsonb_build_object({', '.join(pairs)})"
+
+
+def _answer(call: type[Call]) -> str:
+    """An expression that makes a call with a short result, and gives its rows as a JSON array."""
+    return f"pglof.{'act' if call.writes else 'answer'}('{call.function}', {_json(call)})"
+
+
+def _short_rows(call: type[Call]) -> str:
+    return f"SELECT * FROM jsonb_to_recordset({_answer(call)}) AS r({_columns(call)})"
+
+
+def _long_rows(call: type[Call]) -> str:
+    """A query that makes a call, and unnests each batch of its result."""
+    field_of, by_name = batches.batch_fields(call.result), {c.name: c for c in call.result}
+
+    def unnested(column: Column) -> str:
+        array = f"(b).{field_of[column.name]}"
+        is_packed = batches.carrier_of(column) != "text"
+        return f"unnest({f'pglof.unpack({array})' if is_packed else array}) AS {column.name}"
+
+    def value(column: Column) -> str:
+        sent, carrier = f"r.{column.name}", batches.carrier_of(column)
+        if column.choices:
+            return f"({as_sql(column.choices)})[{sent} + 1]"
+        if column.text_of:
+            return f"coalesce({sent}, {value(by_name[column.text_of])}::text)"
+        if column.is_nullable and carrier != "text":
+            null = "r.null_int" if carrier == "int" else "'NaN'"
+            sent = f"nullif({sent}, {null})"
+        return f"{sent} = 1" if column.sql_type == "boolean" else f"{sent}::{column.sql_type}"
+
+    made = f"pglof.checked(pglof.read('{call.function}', pglof.as_bytes({_json(call)})))"
+    return (
+        f"SELECT {', '.join(map(value, call.result))} "
+        f"FROM (SELECT {', '.join(map(unnested, call.result))}, (b).null_int "
+        f"FROM (SELECT {made} AS b) AS batches) AS r"
+    )

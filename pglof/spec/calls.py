@@ -1,0 +1,258 @@
+"""Each call's arguments and result, from which its SQL, SQLAlchemy and command-line forms are made.
+
+A call is a dataclass, so that type checkers see its arguments. A dataclass takes the fields of its
+last base first. So Predict(WithOptions, _Point) is (source, point, the options, partition).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, ClassVar, NamedTuple
+
+from pglof.spec import columns as results
+from pglof.spec.columns import Columns
+from pglof.spec.errors import LofError
+from pglof.spec.options import Kind, Options, checked, declared
+from pglof.spec.problems import PROBLEMS, problem_names
+
+# A table or a view. It is an OID by the time that a call runs. Before that, it is a name, or in
+# SQLAlchemy also a Table or a model.
+Relation = Any
+
+
+class Argument(NamedTuple):
+    name: str
+    kind: Kind
+    is_required: bool
+    default: Any
+
+
+@dataclass(frozen=True)
+class Call:
+    function: ClassVar[str]  # Its name in SQL, after lof_.
+    result: ClassVar[Columns] = ()
+    # A long result can have a row for each source row, and so comes in batches.
+    is_long: ClassVar[bool] = False
+    writes: ClassVar[bool] = False
+    # The command that makes this call, if that has another name than the function.
+    command: ClassVar[str | None] = None
+
+    # Where pglof is installed, if that is off the search path. It is not passed to the function.
+    schema: str | None = field(default=None, kw_only=True)
+
+    @classmethod
+    def arguments(cls) -> list[Argument]:
+        """Those of the SQL function, in order."""
+        return [
+            Argument(each.name, each.metadata["kind"], each.default is MISSING, each.default)
+            for each in fields(cls)
+            if each.metadata
+        ]
+
+
+@dataclass(frozen=True)
+class WithOptions(Options, Call):
+    """A call that takes the options of a score."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name, kind, *_ in self.arguments():
+            if kind.least is not None and getattr(self, name) is not None:
+                object.__setattr__(self, name, checked(name, getattr(self, name), kind))
+
+    @property
+    def options(self) -> Options:
+        return Options(**self.given())
+
+
+@dataclass(frozen=True)
+class _Source(Call):
+    source: Relation = field(metadata=declared("regclass", "A table, a view or a tracked view."))
+
+
+@dataclass(frozen=True)
+class _Candidates(_Source):
+    candidates: Relation = field(metadata=declared("regclass", "The new points."))
+
+
+@dataclass(frozen=True)
+class _Point(_Source):
+    point: Any = field(
+        metadata=declared("float8[]", "One new point: latitude,longitude under haversine.")
+    )
+
+
+@dataclass(frozen=True)
+class _Key(_Source):
+    key: object = field(metadata=declared("text", "The row's key."))
+
+
+@dataclass(frozen=True)
+class _Grids(_Source):
+    ks: Iterable[int] | None = field(
+        default=None, metadata=declared("integer[]", "The values of k to try (10 to 50).")
+    )
+    contaminations: Iterable[float] | None = field(
+        default=None, metadata=declared("float8[]", "The shares of outliers to try (0.01 to 0.10).")
+    )
+
+
+@dataclass(frozen=True)
+class Scores(WithOptions, _Source):
+    """A row for each source row, most outlying first."""
+
+    function = "scores"
+    result = results.SCORES
+    is_long = True
+
+    top: int | None = field(
+        default=None, metadata=declared("integer", "Give only this many rows.", least=0)
+    )
+
+
+@dataclass(frozen=True)
+class Neighbors(WithOptions, _Source):
+    """A row for each source row and each location in its neighbourhood."""
+
+    function = "neighbors"
+    result = results.NEIGHBORS
+    is_long = True
+
+
+@dataclass(frozen=True)
+class Explain(WithOptions, _Key):
+    """One row, which says why the source row with this key has its score."""
+
+    function = "explain"
+    result = results.EXPLANATION
+
+
+@dataclass(frozen=True)
+class ExplainInteger(Explain):
+    """The same call, which SQL overloads so that an integer key needs no cast."""
+
+    key: object = field(metadata=declared("bigint", "The row's key."))
+
+
+@dataclass(frozen=True)
+class Predict(WithOptions, _Point):
+    """The score of one new point."""
+
+    function = "predict"
+    result = (results.LOF,)
+
+    partition: Sequence[Any] | None = field(
+        default=None, metadata=declared("text[]", "The point's values of the partition columns.")
+    )
+
+
+@dataclass(frozen=True)
+class PredictAll(WithOptions, _Candidates):
+    """The columns of lof_scores, for each row of `candidates` as a new point."""
+
+    function = "predict_all"
+    result = results.SCORES
+    is_long = True
+    command = "predict"
+
+
+@dataclass(frozen=True)
+class Tune(WithOptions, _Grids):
+    """A row for each contamination, with the best k for it."""
+
+    function = "tune"
+    result = results.TUNING
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.k is not None:
+            raise LofError("lof_tune takes no k", "Pass the values to try as ks.")
+
+    @classmethod
+    def arguments(cls) -> list[Argument]:
+        return [argument for argument in super().arguments() if argument.name != "k"]
+
+
+@dataclass(frozen=True)
+class Check(WithOptions, _Source):
+    """A row for each source row that fails the data-quality check."""
+
+    function = "check"
+    result: ClassVar[Columns] = results.FAILURES
+    is_long = True
+
+    baseline: Relation | None = field(
+        default=None, metadata=declared("regclass", "A trusted relation to score the rows against.")
+    )
+    ignore: Sequence[str] | None = field(
+        default=None, metadata=declared("text[]", "Problems to leave out.", *PROBLEMS)
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.ignore is not None:
+            object.__setattr__(self, "ignore", problem_names(self.ignore))
+
+
+@dataclass(frozen=True)
+class Assert(Check):
+    """Raises check_violation if more than `max_failures` rows fail lof_check."""
+
+    function = "assert"
+    result = ()
+    is_long = False
+    command = "check"
+
+    max_failures: int | None = field(
+        default=0, metadata=declared("integer", "Pass with up to this many failing rows.", least=0)
+    )
+
+
+@dataclass(frozen=True)
+class Track(WithOptions, _Source):
+    """Starts to store a source's scores, and gives the name of the tracked view."""
+
+    function = "track"
+    result = (results.VIEW,)
+    writes = True
+
+    name: str | None = field(
+        default=None, metadata=declared("text", "Name of the view of scores (SOURCE's, with _lof).")
+    )
+    build: bool | None = field(
+        default=True, metadata=declared("boolean", "Build now, and not in the first refresh.")
+    )
+
+
+@dataclass(frozen=True)
+class Refresh(Call):
+    """Brings tracked views up to date, and gives a row for each view and stage."""
+
+    function = "refresh"
+    result = results.REFRESHED
+    writes = True
+
+    source: Relation | None = field(
+        default=None, metadata=declared("regclass", "A tracked view or table (all of them).")
+    )
+    rebuild: bool | None = field(
+        default=False, metadata=declared("boolean", "Compute everything again.")
+    )
+
+
+@dataclass(frozen=True)
+class Untrack(_Source):
+    """Removes all that lof_track made. It is the one call that is plain SQL, with no Python."""
+
+    function = "untrack"
+    writes = True
+
+
+CALLS: dict[str, type[Call]] = {
+    call.function: call
+    for call in (
+        *(Scores, Neighbors, Explain, Predict, PredictAll, Tune),
+        *(Check, Assert, Track, Refresh, Untrack),
+    )
+}

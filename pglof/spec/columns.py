@@ -1,0 +1,81 @@
+"""The columns that the calls give."""
+
+from typing import NamedTuple
+
+from pglof.spec.problems import PROBLEMS
+
+
+class Column(NamedTuple):
+    name: str
+    sql_type: str
+    is_nullable: bool = True
+    # The integer column that this one is the text of, wherever a call does not fill it itself.
+    text_of: str | None = None
+    # The only values of a text column. A call gives each row's place among them.
+    choices: tuple[str, ...] = ()
+
+
+Columns = tuple[Column, ...]
+
+_ID, _KEY = Column("id", "bigint"), Column("key", "text", text_of="id")
+LOF = Column("lof", "float8")
+VIEW = Column("view", "regclass")
+
+SCORES = (
+    _ID,
+    LOF,
+    Column("is_outlier", "boolean"),
+    Column("k_distance", "float8"),
+    Column("lrd", "float8"),
+    _KEY,
+)
+NEIGHBORS = (
+    _ID,
+    Column("neighbor_id", "bigint"),
+    Column("rank", "integer", is_nullable=False),
+    Column("distance", "float8", is_nullable=False),
+    Column("reach_distance", "float8", is_nullable=False),
+    Column("copies", "bigint", is_nullable=False),
+    _KEY,
+    Column("neighbor_key", "text", text_of="neighbor_id"),
+)
+TUNING = (
+    Column("contamination", "float8"),
+    Column("k", "integer"),
+    Column("t", "float8"),
+    Column("probability", "float8"),
+    Column("is_best", "boolean"),
+)
+EXPLANATION = (
+    LOF,
+    Column("summary", "text"),
+    Column("neighbors", "jsonb"),
+    Column("contributions", "jsonb"),
+)
+FAILURES = (
+    _ID,
+    Column("problem", "text", choices=PROBLEMS),
+    LOF,
+    Column("hint", "text"),
+    _KEY,
+)
+REFRESHED = (
+    VIEW,
+    Column("stage", "text"),
+    Column("rows_changed", "bigint"),
+    Column("duration", "interval"),
+)
+# Those of the view lof_status.
+STATUS = (
+    VIEW,
+    Column("source", "regclass"),
+    Column("k", "integer"),
+    Column("metric", "text"),
+    Column("options", "jsonb"),
+    Column("rows", "bigint"),
+    Column("outliers", "bigint"),
+    Column("pending_changes", "bigint"),
+    Column("is_fresh", "boolean"),
+    Column("refreshed_at", "timestamptz"),
+    Column("problem", "text"),
+)
