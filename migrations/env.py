@@ -1,4 +1,4 @@
-"""Alembic's entry point: `pglof install` lends it a connection in mid-transaction."""
+"""Alembic's entry point. It runs inside the transaction that `pglof install` has open."""
 
 from alembic import context
 

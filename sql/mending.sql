@@ -1,6 +1,6 @@
--- The catalog's grants, and putting back what a restore or REASSIGN OWNED left out.
+-- Grants access to pglof's catalog, and puts back what a restore or REASSIGN OWNED left out.
 
--- Default privileges, as a restore applies them, may have let other roles write.
+-- A restore applies default privileges, which may have let other roles write to pglof's relations.
 DO $$
 DECLARE
     statement text;
@@ -26,10 +26,11 @@ ON pglof.owned TO PUBLIC;
 GRANT SELECT, UPDATE (definition) ON pglof.trackable TO PUBLIC;
 GRANT SELECT, UPDATE (rebuild) ON pglof.refreshable TO PUBLIC;
 GRANT SELECT, UPDATE (remove) ON pglof.removable TO PUBLIC;
--- For pg_dump.
+-- The database's owner needs these to run pg_dump.
 GRANT SELECT ON pglof.tracked, pglof.tracked_id_seq TO pg_database_owner;
 
--- On a view of the caller's own, these triggers would do whatever its rows said.
+-- These functions trust the rows that they are given. A role that could attach one to its own view
+-- could make it act on any table.
 REVOKE ALL ON FUNCTION pglof.make_storage(), pglof.remove_storage(), pglof.refresh_as_owner(),
     pglof.rewrite_link(), pglof.follow_ddl() FROM PUBLIC;
 
@@ -45,7 +46,8 @@ BEGIN
         CONTINUE WHEN t.view IS NULL;
         EXECUTE format('SELECT definition FROM pglof.source_%s', t.id) INTO definition;
         IF definition IS NOT NULL AND NOT EXISTS (SELECT FROM pglof.tracked WHERE id = t.id) THEN
-            -- The definition's column numbers are those of another database.
+            -- The definition's column numbers are from another database. A source OID of 0 marks
+            -- them as not to be used.
             PERFORM pglof.add_record(t.id, definition, 0);
         END IF;
         IF t.owner = pglof.owner_of(t.source) AND NOT (
@@ -63,12 +65,14 @@ BEGIN
     END LOOP;
 END $$;
 
--- Only where the schema has no grants at all, so that what an owner revoked stays revoked.
+-- Restore the first grants only where the storage's schema has no grants at all, so that what an
+-- owner revoked stays revoked.
 SELECT pglof.share(t) FROM pglof.visible AS t
 WHERE pg_has_role(t.owner, 'USAGE')
   AND (SELECT nspacl IS NULL FROM pg_namespace WHERE nspname = ('pglof_' || t.id)::name);
 
--- Some managed hosts let a database's owner make one. Elsewhere, each refresh catches up.
+-- An event trigger usually needs a superuser, but some managed hosts let a database's owner create
+-- one. Without the trigger, each refresh catches up with changes to the source.
 DO $$
 BEGIN
     CREATE EVENT TRIGGER pglof ON ddl_command_end

@@ -20,12 +20,13 @@ CREATE TABLE pglof.tracked (
     format integer NOT NULL DEFAULT 1,
     source regclass NOT NULL,
     view regclass,
-    -- lof_status casts k, and one owner's row must not break it for everyone.
+    -- lof_status casts k to an integer, so a bad value in one row would break it for everyone.
     options jsonb NOT NULL CHECK (options ->> 'k' ~ '^[0-9]{1,9}$'),
     -- The source's columns that are stored, as c1, c2... of the rows table. Keys come first.
     reads text[] NOT NULL,
     key_count integer NOT NULL,
-    -- Their numbers, which follow a rename but hold only while the source keeps this OID.
+    -- The numbers of those columns. They survive a rename, but are valid only while the source's
+    -- OID is source_oid.
     attnums integer[] NOT NULL,
     source_oid bigint NOT NULL,
     watched boolean NOT NULL,
@@ -79,7 +80,8 @@ CREATE TABLE pglof.template_tiles (
     PRIMARY KEY (generation, tile, part)
 );
 
--- Floats do not compress, and SQL reads a slice of an uncompressed value without the rest.
+-- Floats do not compress, and SQL can read a slice of an uncompressed value without fetching it
+-- all.
 ALTER TABLE pglof.template_changes ALTER keys SET STORAGE EXTERNAL;
 ALTER TABLE pglof.template_groups ALTER model SET STORAGE EXTERNAL;
 ALTER TABLE pglof.template_directory ALTER data SET STORAGE EXTERNAL;

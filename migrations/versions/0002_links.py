@@ -1,4 +1,4 @@
-"""The catalog stops naming relations, and holds only what no role can harm another with.
+"""Remove relation names from the catalog, and constrain it so that no role can harm another.
 
 The stored stages stay as they are, in format 1. Each view's next refresh is a rebuild, since 0.1.0
 could miss some changes.
@@ -10,7 +10,7 @@ revision = "0002"
 down_revision = "0001"
 
 # Links each storage to its source and its first view. A role could write any relation into the old
-# column `view`, so that is only a preference among the views that really read the storage.
+# column `view`, so that column only chooses among the views that really read the storage.
 LINKS = r"""
 DO $$
 DECLARE
@@ -95,7 +95,7 @@ ALTER TABLE pglof.tracked
     ADD srid integer,
     -- The storage came from a former owner, and has not been rebuilt since.
     ADD is_inherited boolean NOT NULL DEFAULT false,
-    -- It could not be handed over, and was emptied.
+    -- The storage could not be handed over to a new owner, and was emptied.
     ADD is_ended boolean NOT NULL DEFAULT false,
     -- The last refresh's report, with an entry for each stage.
     ADD stage_rows bigint[] CHECK (array_dims(stage_rows) = '[1:4]'),
@@ -117,14 +117,15 @@ ALTER TABLE pglof.tracked DROP source, DROP view, DROP last_refresh,
     ADD CHECK (length(fingerprint) <= 64);
 """
 
-# What an owner's storage needs, run as that owner: it may hold the owner's code.
+# The changes to one storage. They run as its owner, because the storage may hold that owner's code.
 STORAGE = r"""
 DO $$
 DECLARE
     storage text := quote_ident(current_setting('pglof.upgrading'));
     statement text;
 BEGIN
-    -- Until the rebuild writes a function that checks its table, this one logs no keys.
+    -- The old trigger function does not check which table fired it, so it logs no keys until the
+    -- rebuild replaces it.
     FOR statement IN
         SELECT replace(pg_get_functiondef(oid), 'VALUES (changed, keys)', 'VALUES (changed, NULL)')
         FROM pg_proc WHERE oid = to_regprocedure(storage || '.log()')
@@ -132,7 +133,8 @@ BEGIN
         EXECUTE statement;
     END LOOP;
 
-    -- A subscriber cannot find rows by all their values where one type has no equality.
+    -- A subscriber cannot match rows by all their values if a column's type has no equality, so
+    -- such a table gets a serial key.
     BEGIN
         EXECUTE format('SELECT DISTINCT * FROM %s.rows LIMIT 0', storage);
     EXCEPTION WHEN undefined_function THEN

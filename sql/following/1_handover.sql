@@ -1,9 +1,11 @@
 -- Giving a tracked view to its source's new owner.
 --
--- The former owner could change anything in the storage, and whatever is handed over acts with the
--- new owner's rights. So storage is handed over only if it holds no code and reads nothing else.
--- Before new rows go into it, the first refresh also checks that the views still have their guard.
+-- The former owner could have changed anything in the storage, and any code in it would run with
+-- the new owner's rights. So storage is handed over only if it holds no code and reads no other
+-- table. The first refresh also checks that the views still call pglof.guard before it stores new
+-- rows.
 
+-- Whether the storage is safe to hand over.
 CREATE OR REPLACE FUNCTION pglof.is_plain(t pglof.records) RETURNS boolean
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -13,15 +15,17 @@ DECLARE
     source_types oid[] := ARRAY(SELECT pglof.type_parts(
         ARRAY(SELECT a.atttypid FROM pg_attribute AS a WHERE a.attrelid = t.source)));
 BEGIN
+    -- All five inner views exist.
     RETURN (SELECT count(*) = 5 FROM pglof.views_of(t.id) WHERE is_inner)
-    -- Whatever has a name that pglof uses is what pglof made, and no third role's.
+    -- Each relation with one of pglof's names is of the right kind, and belongs to the former owner
+    -- or the new one.
     AND NOT EXISTS (
         SELECT FROM pg_class AS c
         WHERE c.relnamespace = to_regnamespace('pglof_' || t.id)
           AND c.relname ~ '^(shared_)?(rows|scores|groups|directory|tiles|changes)$'
           AND (c.relowner NOT IN (t.owner, pglof.owner_of(t.source))
                OR c.relkind <> CASE WHEN starts_with(c.relname, 'shared_') THEN 'v' ELSE 'r' END))
-    -- No trigger, default, check, policy, statistics object or publication.
+    -- There is no trigger, default, check, policy, statistics object or publication.
     AND NOT EXISTS (
         SELECT FROM pg_depend AS d
         WHERE d.refclassid = 'pg_class'::regclass AND d.refobjid = ANY (tables || views)
@@ -30,14 +34,16 @@ BEGIN
               SELECT k.tableoid, k.oid FROM pg_constraint AS k WHERE k.contype IN ('p', 'n')))
     AND NOT EXISTS (
         SELECT FROM pg_inherits AS i WHERE i.inhrelid = ANY (tables) OR i.inhparent = ANY (tables))
-    -- A type can carry a check. Those below 16384 are PostgreSQL's own.
+    -- A type can carry a check, so each column has a type that the source uses or a built-in type.
+    -- Built-in types have OIDs below 16384.
     AND NOT EXISTS (
         SELECT FROM pg_attribute AS a WHERE a.attrelid = ANY (tables)
           AND a.atttypid >= 16384 AND a.atttypid <> ALL (source_types))
     AND NOT EXISTS (
         SELECT FROM pg_rewrite AS r WHERE r.ev_class = ANY (tables || views)
           AND r.rulename <> '_RETURN' AND (r.ev_class, r.rulename) <> (t.view, 'pglof_' || t.id))
-    -- pg_depend leaves out the system's own tables, so a view's tables are read from its query.
+    -- The views read only the stored tables. pg_depend leaves out system catalogs, so the tables
+    -- are taken from each view's parsed query.
     AND NOT EXISTS (
         SELECT FROM pg_rewrite AS r, regexp_matches(r.ev_action::text, ':relid (\d+)', 'g') AS relid
         WHERE r.ev_class = ANY (views) AND relid[1]::oid <> ALL (tables || r.ev_class || 0::oid));
@@ -50,7 +56,8 @@ DECLARE
     relation regclass;
     views regclass[] := ARRAY(SELECT v.view FROM pglof.views_of(t.id) AS v);
 BEGIN
-    -- An index on an expression is code too. The rebuild makes pglof's own again.
+    -- An index with an expression or a predicate holds code too. The rebuild recreates those that
+    -- pglof needs.
     FOR statement IN
         SELECT 'DROP INDEX ' || i.indexrelid::regclass
         FROM pglof.stored_relations(t.id) AS s JOIN pg_index AS i ON i.indrelid = s.relation
@@ -84,7 +91,8 @@ BEGIN
     PERFORM pglof.close_storage(t.id);
 END $$;
 
--- Leaves the former owner an empty shell, which hears of no more changes.
+-- Ends tracking when the storage cannot be handed over. The former owner keeps empty tables, and no
+-- more changes are logged.
 CREATE OR REPLACE FUNCTION pglof.cut_off(t pglof.records) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = warning AS $$
 DECLARE
@@ -120,13 +128,16 @@ BEGIN
             UPDATE pglof.tracked SET is_inherited = true WHERE id = t.id;
             RETURN;
         END IF;
-    -- The installer lacks one role's rights, or the former owner has put something in the way.
+    -- The installer lacks the rights of one of the two owners, or an object of the former owner's
+    -- blocks the transfer.
     EXCEPTION WHEN syntax_error_or_access_rule_violation OR dependent_objects_still_exist THEN NULL;
     END;
     PERFORM pglof.cut_off(t);
 END $$;
 
--- LOCK TABLE on a view would lock all that it reads. ALTER locks the one relation.
+-- Locks each view and table of the storage with an ALTER that changes nothing. LOCK TABLE on a view
+-- would also lock every relation that the view reads. Outer views are locked first and tables last,
+-- which is the order in which readers lock them.
 CREATE OR REPLACE FUNCTION pglof.lock_storage(t pglof.records) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

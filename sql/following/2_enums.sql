@@ -1,13 +1,14 @@
--- Letting go of an enum that the source has replaced.
+-- Changing stored columns to a new enum type when the source's column changes to it.
 
--- The stored columns of an enum that the source has exchanged for another.
+-- Returns the stored enum columns whose source column now has a different enum type.
 CREATE OR REPLACE FUNCTION pglof.replaced_enums(tracked integer)
 RETURNS TABLE (place bigint, old_type oid, new_type regtype)
 LANGUAGE plpgsql STABLE ROWS 1 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     stored oid := to_regclass(format('pglof_%s.rows', tracked));
 BEGIN
-    -- Every refresh asks, and most store only PostgreSQL's own types.
+    -- Every refresh calls this, so return early if all stored types are built in (OIDs below
+    -- 16384).
     IF NOT EXISTS (SELECT FROM pg_attribute WHERE attrelid = stored AND atttypid >= 16384) THEN
         RETURN;
     END IF;
@@ -18,9 +19,10 @@ BEGIN
       AND (SELECT count(*) = 2 FROM pg_type WHERE oid IN (c.stored_type, c.type) AND typtype = 'e');
 END $$;
 
--- Gives those columns the new type, so that the old one can be dropped. A view's column cannot
--- change its type, so the views are made again as they were. A label that is gone reads as NULL
--- until the next refresh. This runs as the owner, whose code it may run.
+-- Changes those columns to the new type, so that the old type can be dropped. A view's column
+-- cannot change type, so the views are dropped and recreated with their comments and grants. A
+-- label that the new type lacks reads as NULL until the next refresh. This function must run as the
+-- storage's owner, because it may run that owner's code.
 CREATE OR REPLACE FUNCTION pglof.follow_enums(tracked integer) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -57,7 +59,7 @@ BEGIN
     RETURN true;
 END $$;
 
--- Where a stored column stands among those of partition_by, or NULL.
+-- Returns the position of a stored column in partition_by, or NULL if it is not a partition column.
 CREATE OR REPLACE FUNCTION pglof.partition_place(tracked integer, place bigint) RETURNS bigint
 LANGUAGE sql STABLE SET search_path = pg_catalog, pg_temp AS $$
     SELECT p.at FROM pglof.visible AS t,

@@ -1,9 +1,12 @@
--- Settling: bringing storage into step with its source's owner, policies, grants and enums.
--- Each refresh begins with it, and the event trigger does it at once.
+-- Settling brings a tracked view's storage up to date with its source's owner, policies, grants and
+-- enums. Every refresh settles first, and the event trigger settles as soon as the source changes.
 
--- Row-level security with no policy shuts out the roles that may read every table but not every
--- row. The log cannot have it, since its owner is the installer: the source's owner could then
--- neither refresh nor dump. So logged keys go to a table of the owner's, from here on.
+-- Enables row-level security on the stored tables while the source has it. With no policy, that
+-- shuts out roles such as pg_read_all_data, which may read every table but not every row.
+--
+-- The log cannot have row-level security: the installer owns it, so the source's owner could then
+-- neither refresh nor dump. From then on, logged keys go to the owner's table pglof_N.changes
+-- instead.
 CREATE OR REPLACE FUNCTION pglof.follow_policies(t pglof.records) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -27,8 +30,9 @@ BEGIN
     END LOOP;
 END $$;
 
--- Waits for any change to the source's definition, and then for any other refresh. Whoever alters
--- the source takes the same two locks in that order, so neither can deadlock with the other.
+-- Locks the source against changes to its definition, and then the record against other refreshes.
+-- A session that alters the source takes the same two locks in the same order, so the two cannot
+-- deadlock. Returns false if the record is gone or is not the caller's.
 CREATE OR REPLACE FUNCTION pglof.claim(tracked integer) RETURNS boolean
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -47,7 +51,8 @@ BEGIN
     RETURN FOUND;
 END $$;
 
--- Brings one view's storage into step. Anyone may ask: it does only what is due.
+-- Settles one tracked view. Any role may call this, because it makes only changes that are already
+-- due.
 CREATE OR REPLACE FUNCTION pglof.settle(tracked integer) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -59,7 +64,7 @@ BEGIN
     END IF;
     IF pglof.owner_of(t.source) <> t.owner OR NOT pglof.follows_policies(t.id, t.source) THEN
         PERFORM pglof.claim(t.id);
-        -- Someone else may have done it meanwhile.
+        -- Read the record again, because another session may have settled it during the wait.
         PERFORM pglof.hand_over(r) FROM pglof.records AS r
         WHERE r.id = tracked AND pglof.owner_of(r.source) <> r.owner AND NOT r.is_ended;
         SELECT * INTO t FROM pglof.records AS r WHERE r.id = tracked;
@@ -70,7 +75,8 @@ BEGIN
             PERFORM pglof.claim(t.id);
             PERFORM pglof.run_as_owner(t.id, format('pglof.follow_enums(%s)', t.id));
             SELECT * INTO t FROM pglof.records AS r WHERE r.id = tracked;
-        -- As where a user's view reads the tracked one. lof_status then says to track again.
+        -- This fails if, for example, a user's view reads the tracked view. lof_status then says to
+        -- track again.
         EXCEPTION WHEN OTHERS THEN NULL;
         END;
     END IF;
@@ -78,7 +84,8 @@ BEGIN
     PERFORM pglof.open_to_dumps(t);
 END $$;
 
--- Settles the views that the caller may refresh: those of a table or a view, or with NULL all.
+-- Settles those tracked views of a relation that the caller may refresh. The relation is a source
+-- or a first view, and NULL means every tracked view.
 CREATE OR REPLACE FUNCTION pglof.settle_mine(relation oid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -89,7 +96,7 @@ BEGIN
     LOOP
         BEGIN
             PERFORM pglof.settle(t.id) FROM pglof.visible AS t WHERE t.id = tracked AND t.may_refresh;
-        -- One view's trouble must not stop the others. lof_status goes on showing it.
+        -- An error in one view must not stop the others. lof_status keeps showing the problem.
         EXCEPTION WHEN OTHERS THEN
             RAISE WARNING 'the storage pglof_% does not follow its source (SQLSTATE %)',
                 tracked, SQLSTATE;

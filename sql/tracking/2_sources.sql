@@ -1,4 +1,4 @@
--- What PostgreSQL's catalog says about a source. None of these reads or locks the source itself.
+-- What PostgreSQL's catalog says about a source. No function here reads or locks the source itself.
 
 CREATE OR REPLACE FUNCTION pglof.owner_of(relation regclass) RETURNS oid
 LANGUAGE sql STABLE PARALLEL SAFE
@@ -15,8 +15,11 @@ BEGIN ATOMIC
     SELECT member FROM family;
 END;
 
--- A relation and, if it is a view, all that it reads. as_caller marks those that are read with the
--- rights and the policies of whoever queries it.
+-- Returns a relation and, if it is a view, every relation that the view reads, at any depth.
+-- as_caller is true for a relation that is read with the rights and policies of the querying role.
+--
+-- OFFSET 0 keeps the subquery from being flattened into a join, so that the catalogs are probed by
+-- index for each relation instead of being scanned.
 CREATE OR REPLACE FUNCTION pglof.beneath(source regclass)
 RETURNS TABLE (relation oid, as_caller boolean)
 LANGUAGE sql STABLE PARALLEL SAFE ROWS 2
@@ -47,7 +50,8 @@ BEGIN
     WHERE b.as_caller AND (SELECT c.relrowsecurity FROM pg_class AS c WHERE c.oid = b.relation);
 END $$;
 
--- Some types, and all that they are made of: elements, fields, bounds and base types.
+-- Returns the given types and every type they are made of: elements, fields, bounds and base types.
+-- OFFSET 0 keeps the lookup in pg_type an index probe for each type, instead of a join that scans.
 CREATE OR REPLACE FUNCTION pglof.type_parts(types oid[]) RETURNS SETOF oid
 LANGUAGE sql STABLE PARALLEL SAFE ROWS 3
 BEGIN ATOMIC
@@ -67,8 +71,9 @@ BEGIN ATOMIC
     SELECT type FROM parts;
 END;
 
--- The type beneath any domains, with its modifier. Stored stages keep that, and not the domain,
--- so that rows which have left the source cannot stand in the way of a new constraint.
+-- Returns the type beneath any domains, with its modifier. The stored tables use this type instead
+-- of the domain, so that rows which have left the source cannot block a new constraint on the
+-- domain.
 CREATE OR REPLACE FUNCTION pglof.plain_type(INOUT type oid, INOUT modifier integer)
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -83,7 +88,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- Why triggers could never see every change to a relation, or NULL if they can.
+-- Returns the reason why triggers cannot see every change to a relation, or NULL if they can.
 CREATE OR REPLACE FUNCTION pglof.unwatchable(source regclass) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
@@ -97,11 +102,13 @@ BEGIN
                 THEN 'other tables inherit from the source'
         END)
         FROM pglof.family(source) AS member,
+        -- OFFSET 0 keeps this an index probe for each member, instead of a scan of pg_class.
         LATERAL (SELECT * FROM pg_class WHERE oid = member OFFSET 0) AS c
     );
 END $$;
 
--- The schema of the equality operator of each key column, or NULL if they are no unique key.
+-- Returns the schema of each key column's equality operator, or NULL if no unique index has exactly
+-- these columns.
 CREATE OR REPLACE FUNCTION pglof.key_equality(source regclass, key text[]) RETURNS text[]
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
@@ -111,6 +118,7 @@ BEGIN
                           WHERE o.oid = i.indclass[place])
                          ORDER BY array_position(key, a.attname::text))
         FROM pg_index AS i, generate_series(0, i.indnkeyatts - 1) AS place,
+        -- OFFSET 0 keeps this an index probe for each column of the index, instead of a join.
         LATERAL (SELECT * FROM pg_attribute
                  WHERE attrelid = source AND attnum = i.indkey[place] OFFSET 0) AS a
         WHERE i.indrelid = source AND i.indisunique AND i.indisvalid AND i.indpred IS NULL

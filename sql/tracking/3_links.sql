@@ -1,10 +1,12 @@
 -- Which source, views and tables belong to tracked view number N.
 --
--- The catalog names no relation: a number would mean nothing after a restore, a name that a
--- restore cannot find would lose every row, and a role could write another's there. The links are
--- schema objects instead, which pg_dump carries and which only the right role can make:
---   the installer's view pglof.source_N depends on the source;
---   the first view has a rule named pglof_N, which does nothing.
+-- pglof.tracked does not name these relations, for three reasons. An OID would mean nothing after a
+-- restore. A name that the restore cannot find would make it lose every row of pglof.tracked. And a
+-- role could write the name of another role's table there.
+--
+-- The links are schema objects instead, which pg_dump carries and only the right role can create.
+-- The installer's view pglof.source_N depends on the source. The first view, which is the one that
+-- lof_track returns, is marked by a rule named pglof_N that does nothing.
 
 CREATE OR REPLACE FUNCTION pglof.source_of(tracked integer) RETURNS regclass
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -19,8 +21,9 @@ BEGIN
     );
 END $$;
 
--- The owner is that of the storage. Anyone can put the rule on a view of their own, so it counts
--- only where the view's owner has the rights of that role, or owns the source.
+-- Returns the owner of a tracked view's storage, its source and its first view. Anyone can put the
+-- rule on a view of their own, so a view counts only if its owner has the rights of the storage's
+-- owner, or owns the source.
 CREATE OR REPLACE FUNCTION pglof.links(
     tracked integer, OUT owner oid, OUT source regclass, OUT view regclass
 ) LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
@@ -29,6 +32,8 @@ DECLARE
     label name := 'pglof_' || tracked;
 BEGIN
     source := pglof.source_of(tracked);
+    -- Each OFFSET 0 keeps its lookup an index probe for each dependent of the source. Flattened
+    -- into joins, the lookups could scan pg_rewrite and pg_class.
     SELECT n.nspowner, (
         SELECT min(v.oid) FROM pg_depend AS d,
         LATERAL (SELECT ev_class FROM pg_rewrite WHERE oid = d.objid OFFSET 0) AS query,
@@ -48,12 +53,15 @@ BEGIN
                    tracked, view);
 END $$;
 
--- A shortlist of the tracked views whose source or first view a relation is. pglof.links decides.
+-- Returns the numbers of the tracked views that may have this relation as their source or first
+-- view. The match is by name alone, so the caller must confirm each number with pglof.links.
 CREATE OR REPLACE FUNCTION pglof.shortlist(relation oid) RETURNS integer[]
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
 BEGIN
     RETURN ARRAY(
+        -- OFFSET 0 keeps the filter on name outside the subquery. Pushed inside, the filter would
+        -- repeat the lookup of each name.
         SELECT split_part(name, '_', 2)::integer FROM (
             SELECT r.rulename FROM pg_rewrite AS r WHERE r.ev_class = relation
             UNION ALL
@@ -66,29 +74,31 @@ BEGIN
         ) AS names(name) WHERE name ~ '^(pglof|source)_[0-9]{1,9}$');
 END $$;
 
--- The tables that a view's triggers log. Labelled IMMUTABLE so that a trigger looks them up once,
--- when its plan is made; for a table that is not among them, it looks again.
+-- Returns the tables whose changes a tracked view's triggers log. The function is labelled
+-- IMMUTABLE so that a trigger calls it only once, at planning. The list can therefore be stale, and
+-- a trigger that fires on an unlisted table checks the catalog again.
 CREATE OR REPLACE FUNCTION pglof.logged_tables(tracked integer) RETURNS oid[]
 LANGUAGE plpgsql IMMUTABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     source regclass := pglof.source_of(tracked);
 BEGIN
-    -- A snapshot from before lof_track does not show the link. The trigger then asks for a rebuild.
+    -- A snapshot taken before lof_track cannot see the link. The trigger catches this error and
+    -- logs a request for a rebuild.
     IF source IS NULL THEN
         RAISE no_data_found;
     END IF;
     RETURN ARRAY(SELECT pglof.family(source));
 END $$;
 
--- Every number that has storage, whether or not the catalog has its record.
+-- Returns the number N of every log pglof.changes_N, whether or not pglof.tracked has its record.
 CREATE OR REPLACE FUNCTION pglof.storages() RETURNS SETOF integer
 LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
     SELECT substr(c.relname, 9)::integer FROM pg_class AS c
     WHERE c.relname ~ '^changes_\d+$' AND c.relnamespace = 'pglof'::regnamespace
 $$;
 
--- pglof's tables and sequences in a view's schema, where its owner may keep others.
--- Scratch tables are the unlogged ones.
+-- Returns pglof's tables and sequences in the schema pglof_N, where the owner may also keep other
+-- objects. Scratch tables are recognised by being unlogged, and the rest by name.
 CREATE OR REPLACE FUNCTION pglof.stored_relations(tracked integer)
 RETURNS TABLE (relation regclass, is_table boolean, has_policies boolean, acl aclitem[])
 LANGUAGE plpgsql STABLE ROWS 8 SET search_path = pg_catalog, pg_temp
@@ -96,6 +106,7 @@ SET plan_cache_mode = force_generic_plan AS $$
 DECLARE
     storage oid := to_regnamespace('pglof_' || tracked);
 BEGIN
+    -- OFFSET 0 keeps the lookup in pg_class an index probe for each member of the schema.
     RETURN QUERY
     SELECT c.oid::regclass, c.relkind = 'r', c.relrowsecurity, c.relacl
     FROM pg_depend AS d, LATERAL (SELECT * FROM pg_class WHERE oid = d.objid OFFSET 0) AS c

@@ -1,10 +1,11 @@
--- Who may see, read and refresh a tracked view. Roles reach the catalog only through here.
+-- Who may see, read and refresh a tracked view. Roles reach pglof.tracked only through these views.
 --
--- No view here or elsewhere grants INSERT, UPDATE or DELETE whole: that would let any role lock
--- every table beneath it.
+-- No view of pglof's grants INSERT, UPDATE or DELETE on the whole view, only UPDATE on columns. A
+-- grant on the whole view would let any role lock every table beneath it.
 
--- Stored stages bypass row-level security and outlive a REVOKE, so the source decides each time.
--- After a rename, a stored column could be the one with its name or the one with its number.
+-- Whether the caller may read a tracked view. Stored stages bypass row-level security and outlive a
+-- REVOKE, so every read checks the caller's rights on the source. After a rename, a stored column
+-- can match one source column by name and another by number, and the caller needs SELECT on both.
 CREATE OR REPLACE FUNCTION pglof.may_read(
     source regclass, reads text[], attnums integer[], view regclass
 ) RETURNS boolean LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp AS $$
@@ -32,11 +33,15 @@ BEGIN
     );
 END $$;
 
--- Each record with its links, for the installer alone. A dropped source or view is NULL.
+-- Each row of pglof.tracked with its links. Only the installer may read this view. The column
+-- source or view is NULL once that relation has been dropped.
 CREATE OR REPLACE VIEW pglof.records AS
 SELECT t.*, l.owner, l.source, l.view FROM pglof.tracked AS t, pglof.links(t.id) AS l
 WHERE l.owner IS NOT NULL;
 
+-- The records that the caller may read or refresh. The attnums are used only while the source keeps
+-- the OID that they were recorded for. OFFSET 0 makes the two checks run once for each record,
+-- instead of at every place that uses their result.
 CREATE OR REPLACE VIEW pglof.visible WITH (security_barrier) AS
 SELECT t.id, t.format, t.source, t.view, t.options, t.reads, t.key_count, t.attnums, t.source_oid,
        t.watched, t.finds_metric, t.tile_size, t.generation, t.dimensions, t.srid, t.fingerprint,
@@ -54,7 +59,8 @@ CROSS JOIN LATERAL (
 ) AS a
 WHERE a.may_read OR a.may_refresh;
 
--- For queries that are planned afresh each time, and so should stay small.
+-- Whether pglof.visible shows this record. A query that is planned afresh each time calls this
+-- function, whose plan is cached, so that it need not plan that large view.
 CREATE OR REPLACE FUNCTION pglof.is_visible(tracked integer) RETURNS boolean
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
@@ -62,8 +68,9 @@ BEGIN
     RETURN EXISTS (SELECT FROM pglof.visible AS v WHERE v.id = tracked);
 END $$;
 
--- What a refresh writes. It runs as the owner, so the owner can write these too: they describe only
--- that role's own source, and the table's constraints keep them readable by everyone else.
+-- The records of the caller's own tracked views, which a refresh updates. A refresh runs as the
+-- owner, so the owner can also update them directly. That is safe: a record describes only the
+-- owner's own source, and the constraints on pglof.tracked keep it readable by everyone else.
 CREATE OR REPLACE VIEW pglof.owned WITH (security_barrier) AS
 SELECT t.* FROM pglof.tracked AS t
 WHERE pg_has_role((SELECT n.nspowner FROM pg_catalog.pg_namespace AS n
@@ -79,7 +86,8 @@ FROM (SELECT pglof.storages() EXCEPT SELECT t.id FROM pglof.tracked AS t) AS los
 WHERE l.view IS NOT NULL
   AND (pg_has_role(l.owner, 'USAGE') OR has_any_column_privilege(l.source, 'SELECT'));
 
--- The first step of every read of stored stages. Gives the generation that is current.
+-- Every read of stored stages calls this first. It returns the current generation, or raises an
+-- error if the caller may not read the tracked view.
 CREATE OR REPLACE FUNCTION pglof.guard(tracked integer) RETURNS bigint
 LANGUAGE plpgsql STABLE PARALLEL SAFE SET search_path = pg_catalog, pg_temp
 SET plan_cache_mode = force_generic_plan AS $$
@@ -102,8 +110,9 @@ BEGIN
                'row-level security. lof_scores() scores the rows that you can see.';
 END $$;
 
--- The views that lof_track made, wherever they have moved: they read the stages, behind the guard.
--- Users query the three outer ones. The inner ones show each table whole, for calls to read.
+-- Returns the views that lof_track made. They may have been moved or renamed, so they are found by
+-- what they do: read a stored table and call pglof.guard. Users query the three outer views. Each
+-- inner view shows one stored table whole, for the lof_* functions to read.
 CREATE OR REPLACE FUNCTION pglof.views_of(tracked integer)
 RETURNS TABLE (view regclass, is_inner boolean)
 LANGUAGE sql STABLE ROWS 8 SET search_path = pg_catalog, pg_temp AS $$

@@ -1,6 +1,6 @@
 -- The grants on each tracked view's storage.
 
--- Takes back whatever default privileges gave to other roles.
+-- Revokes every grant on an object except its owner's, such as those from default privileges.
 CREATE OR REPLACE FUNCTION pglof.revoke_all(object text, acl aclitem[], owner oid) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -22,7 +22,8 @@ LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     WHERE acls.acl IS NOT NULL
 $$;
 
--- Closes a view's storage to all but its owner, and opens the guarded views of it to everyone.
+-- Makes a tracked view's storage private to its owner, and lets everyone select from the inner
+-- views, which call pglof.guard.
 CREATE OR REPLACE FUNCTION pglof.close_storage(tracked integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -46,7 +47,8 @@ END $$;
 CREATE OR REPLACE FUNCTION pglof.share(t pglof.visible) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
-    -- What a view or a foreign table shows can depend on who asks, so its owner grants its scores.
+    -- A view or a foreign table can show different rows to different roles. The scores of such a
+    -- source are therefore not granted to PUBLIC, and its owner decides who may read them.
     is_table boolean := (SELECT bool_and(relkind IN ('r', 'p', 'm'))
                          FROM pglof.family(t.source) AS member JOIN pg_class ON oid = member);
     outer_view regclass;
@@ -87,12 +89,12 @@ BEGIN
        AND has_table_privilege(who, log, 'SELECT') AND has_table_privilege(who, log, 'DELETE');
 END $$;
 
--- Whether pglof hears of each ALTER, GRANT and REVOKE as it happens.
+-- Whether pglof's event trigger is enabled, and so sees each ALTER, GRANT and REVOKE as it happens.
 CREATE OR REPLACE FUNCTION pglof.hears_ddl() RETURNS boolean
 LANGUAGE sql STABLE PARALLEL SAFE
 RETURN EXISTS (SELECT FROM pg_catalog.pg_event_trigger WHERE evtname = 'pglof' AND evtenabled = 'A');
 
--- Whether a role, or PUBLIC as 0, may read all of the source and its scores.
+-- Whether a role may read the whole source and its first view. The role 0 stands for PUBLIC.
 CREATE OR REPLACE FUNCTION pglof.reads_all(who oid, t pglof.records) RETURNS boolean
 LANGUAGE sql STABLE
 RETURN (SELECT has_schema_privilege(who, c.relnamespace, 'USAGE')
@@ -100,7 +102,8 @@ RETURN (SELECT has_schema_privilege(who, c.relnamespace, 'USAGE')
                AND has_table_privilege(who, (t).view, 'SELECT')
         FROM pg_catalog.pg_class AS c WHERE c.oid = (t).source) IS TRUE;
 
--- The stored tables and the log: all that pg_dump must be able to read of a tracked view.
+-- Returns the relations of a tracked view that pg_dump has to read: the stored tables and
+-- sequences, the log, and the sequence that records a failure.
 CREATE OR REPLACE FUNCTION pglof.dumped_relations(tracked integer)
 RETURNS TABLE (relation regclass, acl aclitem[])
 LANGUAGE plpgsql STABLE ROWS 8 SET search_path = pg_catalog, pg_temp AS $$
@@ -110,9 +113,10 @@ BEGIN
     WHERE c.oid IN (to_regclass('pglof.changes_' || tracked), to_regclass('pglof.failure_' || tracked));
 END $$;
 
--- A database's owner who may read a source could dump it before it was tracked, and still can. The
--- grant goes to the role that gives him the source, so that leaving that role ends both. It is made
--- only where pglof will hear of a REVOKE.
+-- Keeps pg_dump working for a database owner who may read the source, by granting SELECT on the
+-- storage. The grant goes to the role through which the database owner reads the source, so that
+-- leaving that role ends both rights. Nothing is granted without the event trigger, because pglof
+-- would then miss a REVOKE on the source.
 CREATE OR REPLACE FUNCTION pglof.open_to_dumps(t pglof.records) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -135,7 +139,9 @@ BEGIN
     END LOOP;
 END $$;
 
--- Only its owner may write to the storage, and no grant to read it outlives that on the source.
+-- Only the owner may write to the storage, and no grant to read the storage may outlive the right
+-- to read the source and its first view. This revokes all grants from a role that breaks either
+-- rule.
 CREATE OR REPLACE FUNCTION pglof.close_to_strangers(t pglof.records) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE

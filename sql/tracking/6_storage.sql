@@ -1,10 +1,11 @@
 -- Making and removing each tracked view's record and storage.
 --
--- A SECURITY DEFINER function cannot tell who called it, but a view can. So a request is an UPDATE
--- of a view that shows the caller only what is the caller's, and the view's trigger does the work.
+-- A SECURITY DEFINER function cannot tell who called it, but a view can. So a role makes a request
+-- by updating a view that shows only the rows which that role may act on. The view's INSTEAD OF
+-- trigger then does the work with the installer's rights.
 
--- Runs a statement that takes strong locks. It asks briefly and often, since others would queue
--- behind a request that waits for a long transaction, or deadlock with it.
+-- Runs a statement that takes strong locks. It waits only 100 ms for a lock and then tries again,
+-- because other sessions would queue behind a long wait, or deadlock with it.
 CREATE OR REPLACE FUNCTION pglof.patiently(statement text, source regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET lock_timeout = 100 AS $$
 BEGIN
@@ -21,9 +22,9 @@ BEGIN
         HINT = 'Try again when it has ended; pg_stat_activity shows it.';
 END $$;
 
--- Runs a query as a tracked view's owner, for it may run that owner's code (views, casts, checks,
--- triggers). SET ROLE is no barrier, since that code could reset it or leave a deferred trigger
--- behind. REFRESH MATERIALIZED VIEW is one: it runs as the view's owner, with both forbidden.
+-- Runs a query as a tracked view's owner, because the query may run that owner's code (views,
+-- casts, checks, triggers). SET ROLE would be unsafe: the code could reset the role, or leave a
+-- deferred trigger behind. REFRESH MATERIALIZED VIEW runs as the view's owner and forbids both.
 CREATE OR REPLACE FUNCTION pglof.run_as_owner(tracked integer, query text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -36,7 +37,8 @@ BEGIN
     EXECUTE format('DROP MATERIALIZED VIEW %s CASCADE', runner);
 END $$;
 
--- Links a view to its source. The link also holds what a record cannot be made again without.
+-- Writes the view pglof.source_N, which links a tracked view to its source. The view also holds the
+-- definition from which the record is made again after a restore without data.
 CREATE OR REPLACE FUNCTION pglof.write_link(t pglof.tracked, source regclass) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -60,7 +62,7 @@ CREATE OR REPLACE TRIGGER rewrite_link AFTER UPDATE ON pglof.tracked FOR EACH RO
 WHEN (OLD.options <> NEW.options OR OLD.reads <> NEW.reads OR OLD.is_ended <> NEW.is_ended)
 EXECUTE FUNCTION pglof.rewrite_link();
 
--- The record of a view that is not built yet.
+-- Inserts the record of a tracked view that has not been built yet.
 CREATE OR REPLACE FUNCTION pglof.add_record(tracked integer, definition jsonb, source_oid oid)
 RETURNS pglof.tracked LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     INSERT INTO pglof.tracked (
@@ -72,15 +74,16 @@ RETURNS pglof.tracked LANGUAGE sql SET search_path = pg_catalog, pg_temp AS $$
     RETURNING *
 $$;
 
--- Gives the source's owner a schema for the stages, and a log. The log stays the installer's, so
--- that lof_status can count it without running anything that the source's owner could change.
--- So does the note of a failed refresh: a sequence, because nothing else outlives a rollback.
+-- Creates a tracked view's record, a schema for its stages that belongs to the source's owner, and
+-- a log. The log belongs to the installer, so that lof_status can count it without running anything
+-- that the source's owner could change. The installer also owns pglof.failure_N, which holds the
+-- SQLSTATE of a failed refresh. That is a sequence because nothing else outlives a rollback.
 CREATE OR REPLACE FUNCTION pglof.make_storage() RETURNS trigger
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     owner regrole := pglof.owner_of(OLD.source);
 BEGIN
-    -- A restore of the schema alone starts the numbers again.
+    -- A restore of the schema alone resets the sequence, so skip the numbers that are in use.
     LOOP
         NEW.id := nextval('pglof.tracked_id_seq');
         EXIT WHEN to_regnamespace('pglof_' || NEW.id) IS NULL
@@ -105,7 +108,8 @@ BEGIN
     RETURN NEW;
 END $$;
 
--- What lof_status may know of a view's log. Its owner can write any counts there.
+-- Creates the view pglof.pending_N, through which lof_status reads a log. The source's owner can
+-- write any counts to the log, so their sum is clamped to a range that fits a bigint.
 CREATE OR REPLACE FUNCTION pglof.show_pending(tracked integer) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -116,6 +120,7 @@ BEGIN
          FROM pglof.failure_%1$s WHERE pglof.is_visible(%1$s)', tracked);
 END $$;
 
+-- The relations that the caller owns. Updating a row here creates storage for that source.
 CREATE OR REPLACE VIEW pglof.trackable AS
 SELECT c.oid AS source, NULL::jsonb AS definition, NULL::integer AS id FROM pg_catalog.pg_class AS c
 WHERE c.relkind IN ('r', 'p', 'v', 'm', 'f') AND pg_has_role(c.relowner, 'USAGE');
@@ -129,7 +134,7 @@ DECLARE
     views text := (SELECT string_agg(v.view::text, ', ') FROM pglof.views_of(tracked) AS v);
 BEGIN
     DELETE FROM pglof.tracked AS t WHERE t.id = discard.tracked;
-    -- No CASCADE: a user's own view on these stops the call rather than vanishing.
+    -- There is no CASCADE, so that a user's view on these stops the call instead of being dropped.
     IF views IS NOT NULL THEN
         EXECUTE 'DROP VIEW ' || views;
     END IF;
@@ -145,6 +150,7 @@ BEGIN
     RETURN NEW;
 END $$;
 
+-- The tracked views that the caller may untrack. Updating a row here removes that view's storage.
 CREATE OR REPLACE VIEW pglof.removable AS
 SELECT id, l.source, l.view, false AS remove FROM pglof.storages() AS id, pglof.links(id) AS l
 WHERE pg_has_role(l.owner, 'USAGE') OR pg_has_role(pglof.owner_of(l.source), 'USAGE');
@@ -152,19 +158,20 @@ WHERE pg_has_role(l.owner, 'USAGE') OR pg_has_role(pglof.owner_of(l.source), 'US
 CREATE OR REPLACE TRIGGER remove_storage INSTEAD OF UPDATE ON pglof.removable
 FOR EACH ROW EXECUTE FUNCTION pglof.remove_storage();
 
--- Removes what is left when a source or its first view was dropped. Only such a drop condemns the
--- other views, and never a record or a link that is missing.
+-- Removes what is left of a tracked view whose source or first view was dropped. A missing record
+-- or link alone never causes a view to be dropped.
 --
--- It runs inside other people's calls, so it leaves whatever is in use for next time. Dropping
--- triggers locks their table until the commit: a caller with long work ahead names the one live
--- table that it may lock.
+-- The sweep runs inside other people's calls, so it leaves whatever is in use for the next sweep.
+-- Dropping triggers locks their table until the commit. A caller with long work ahead therefore
+-- passes only_source, the one existing table that the sweep may lock.
 CREATE OR REPLACE FUNCTION pglof.sweep(only_source regclass DEFAULT NULL) RETURNS void
 LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp SET lock_timeout = 100 AS $$
 DECLARE
     unlinked integer;
     views integer;
 BEGIN
-    -- A restore makes this trigger after every view and rule.
+    -- Do nothing during a restore, when links may be missing. A restore creates the trigger on
+    -- pglof.tracked after every view and rule.
     IF NOT EXISTS (SELECT FROM pg_trigger WHERE tgrelid = 'pglof.tracked'::regclass) THEN
         RETURN;
     END IF;
@@ -174,11 +181,13 @@ BEGIN
         WHERE l.view IS NULL AND (l.source = only_source) IS NOT FALSE ORDER BY id
     LOOP
         views := (SELECT count(*) FROM pglof.views_of(unlinked) AS v WHERE NOT v.is_inner);
+        -- If all three outer views exist, only a link is missing. Without a record, any outer view
+        -- that remains is kept too.
         CONTINUE WHEN views >= 3
             OR views > 0 AND NOT EXISTS (SELECT FROM pglof.tracked WHERE id = unlinked);
         BEGIN
             PERFORM pglof.discard(unlinked);
-        -- A lock, a user's view, or anything else that one owner could put in the way.
+        -- A lock, a user's view or any other obstacle of one owner's must not fail the caller.
         EXCEPTION WHEN OTHERS THEN NULL;
         END;
     END LOOP;

@@ -1,7 +1,7 @@
 -- Refreshing a view for a role that is not its owner.
 
--- The same refresh for a role that may not read the source. Its notices and errors could quote the
--- source's values, so only an error's SQLSTATE gets out.
+-- Runs a refresh for a role that may not read the source. Notices and error messages could quote
+-- the source's values, so the caller is told only an error's SQLSTATE.
 CREATE OR REPLACE FUNCTION pglof.refresh_silently(tracked integer, view regclass, query text)
 RETURNS void LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp
 SET client_min_messages = error AS $$
@@ -33,7 +33,7 @@ BEGIN
     RETURN NEW;
 END $$;
 
--- To update a row here is to refresh its view.
+-- The tracked views that the caller may refresh. Updating a row here refreshes that view.
 CREATE OR REPLACE VIEW pglof.refreshable AS
 SELECT t.id, t.view, t.may_read, false AS rebuild,
        NULL::bigint[] AS stage_rows, NULL::float8[] AS stage_seconds

@@ -1,6 +1,9 @@
 -- Arrays of numbers cross between SQL and Python as the bytes that PostgreSQL holds them in.
 
--- The bytes that follow the length word of a one-dimensional array of 8-byte values with no NULLs.
+-- Whether image is a one-dimensional array of 8-byte values with no NULLs, as PostgreSQL holds it
+-- in memory but without the leading length word. The header is five little-endian 4-byte integers:
+-- the number of dimensions (1), the data offset (0, meaning no NULLs), the element type's OID, the
+-- number of elements, and the lower bound (1). At least one element follows those 20 bytes.
 CREATE OR REPLACE FUNCTION pglof.is_array_image(image bytea, element bytea) RETURNS boolean
 LANGUAGE sql IMMUTABLE PARALLEL SAFE
 RETURN length(image) >= 28
@@ -9,6 +12,7 @@ RETURN length(image) >= 28
    AND length(image) = 20 + 8 * (get_byte(image, 12) + 256 * (get_byte(image, 13)
                                  + 256 * (get_byte(image, 14) + 256 * get_byte(image, 15)::bigint)));
 
+-- The two constants are the OIDs of float8 (701) and int8 (20), little-endian.
 DO $$
 BEGIN
     IF pg_catalog.to_regtype('pglof.packed_float8') IS NULL THEN

@@ -1,7 +1,8 @@
--- Texts and JSON cross between SQL and Python whole, whatever the encoding of the database.
+-- Passing text and JSON between SQL and Python without loss, in a database of any encoding.
 
--- In a SQL_ASCII database a text is any bytes, but PL/Python takes and gives only UTF-8. To cross,
--- a value is widened: each byte of its text becomes the letter of that number.
+-- In a SQL_ASCII database, text can hold any bytes, but PL/Python accepts and returns only UTF-8.
+-- So a value is widened before it crosses: each byte becomes the character with that code point.
+-- pglof.narrowed reverses this.
 CREATE OR REPLACE FUNCTION pglof.widened(value anyelement) RETURNS anyelement
 LANGUAGE plpgsql STABLE STRICT SET search_path = pg_catalog, pg_temp AS $$
 BEGIN
@@ -14,7 +15,8 @@ BEGIN
     RETURN convert_from(convert(convert_to(value::text, 'SQL_ASCII'), 'UTF8', 'LATIN1'), 'SQL_ASCII');
 END $$;
 
--- Python's texts, as bytes, are UTF-8; or under SQL_ASCII, whatever bytes the database holds.
+-- The encoding of the text that Python sends and receives as bytes. It is UTF-8, except in a
+-- SQL_ASCII database, where the bytes pass unconverted.
 CREATE OR REPLACE FUNCTION pglof.python_encoding() RETURNS name
 LANGUAGE sql STABLE
 RETURN CASE getdatabaseencoding() WHEN 'SQL_ASCII' THEN 'SQL_ASCII' ELSE 'UTF8' END::name;

@@ -1,6 +1,7 @@
 -- Cursors, through which Python reads a source that is too large to cross at once.
 
--- STABLE, so that the cursor sees its caller's snapshot. A STABLE caller may not use DECLARE.
+-- This is STABLE so that the cursor sees its caller's snapshot. It exists because a STABLE caller
+-- may not run DECLARE.
 CREATE OR REPLACE FUNCTION pglof.open_cursor(query text) RETURNS text
 LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -10,8 +11,9 @@ BEGIN
     RETURN portal;
 END $$;
 
--- The next rows of a cursor, as something that a query can aggregate. With a number of letters,
--- it stops after the row at which the cursor's column of that name adds up to so many.
+-- Returns up to count rows of a cursor, as a set that a query can aggregate. If letters is not
+-- NULL, it is a budget in bytes of text. The cursor must then have a column named letters, and
+-- fetching stops after the row that uses up the budget.
 CREATE OR REPLACE FUNCTION pglof.fetch_rows(cursor_name text, count integer, letters bigint)
 RETURNS SETOF record LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
@@ -31,7 +33,7 @@ BEGIN
     END LOOP;
 END $$;
 
--- The CLOSE statement is not allowed in a refresh made for another role.
+-- Closes a cursor through PL/pgSQL, because SQL's CLOSE is not allowed inside pglof.run_as_owner.
 CREATE OR REPLACE FUNCTION pglof.close_cursor(cursor_name text) RETURNS void
 LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
