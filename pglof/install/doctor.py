@@ -19,7 +19,7 @@ _REINSTALL = "Run pglof install as a superuser."
 
 @dataclass(frozen=True)
 class Finding:
-    """One check's result. It passed if there is nothing to fix."""
+    """The result of one check. `fix` is None if the check passed."""
 
     subject: str
     detail: str
@@ -77,7 +77,7 @@ def _examine(connection: Connection) -> Iterator[Finding]:
 
 
 def _language(connection: Connection, is_needed: bool) -> Finding:
-    """Only a superuser can try the language, and the trial is undone."""
+    """Try to load PL/Python, which needs a superuser, and roll the attempt back."""
     with connection.transaction(force_rollback=True):
         obstacle = language.obstacle(connection)
     if obstacle is None:

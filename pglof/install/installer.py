@@ -20,7 +20,8 @@ from pglof.install.upgrade.migrate import migrate, newest_revision
 from pglof.spec.errors import LofError
 
 DEFAULT_SCHEMA = "public"
-_LONGEST_NAME = 63
+_LONGEST_NAME = 63  # PostgreSQL cuts identifiers to this many bytes.
+_LEAST_MAX_MEMORY = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,7 @@ def install(
     python: bool = True,
     progress: Progress = silent,
 ) -> Outcome:
-    """Options that are left out keep the values of the earlier install."""
+    """Install or upgrade pglof. Options that are left out keep their earlier values."""
     with transaction(dsn) as (connection, wrapped):
         lock(connection)
         state.refuse_untrusted_schema(connection)
@@ -97,13 +98,15 @@ def _upgrade(
 ) -> None:
     schema = installation.schema
     _refuse_untrusted_objects(connection, earlier.schema)
-    # It would fire on the installer's own statements, half way through. The last script makes it.
+    # The event trigger would fire on the installer's own statements while pglof is half upgraded.
+    # The last script creates it again.
     if value(connection, "SELECT true FROM pg_event_trigger WHERE evtname = 'pglof'"):
         connection.execute("DROP EVENT TRIGGER pglof")
 
     def install_afresh(stand_in: str) -> None:
         _apply(connection, wrapped, replace(installation, schema=stand_in), None)
-        # Here, where it holds up nobody.
+        # Compile during the rehearsal, before the upgrade takes the locks that block other
+        # sessions.
         _warm(connection, installation, progress)
 
     def replace_objects() -> None:
@@ -120,7 +123,7 @@ def _upgrade(
 
 
 def _refuse_untrusted_objects(connection: Connection, schema: str) -> None:
-    """CREATE OR REPLACE keeps the owner of whatever already had one of our names."""
+    """Check the owners, because CREATE OR REPLACE keeps the owner of an existing object."""
     for found in public_objects(connection, schema):
         state.refuse_untrusted(connection, found.identity, found.owner)
 
@@ -142,7 +145,7 @@ def _choose_max_memory(
     if size is None:
         return earlier.max_memory if earlier else state.DEFAULT_MAX_MEMORY
     limit: int = value(connection, "SELECT pg_size_bytes(%s)", [size])
-    if limit < 1 << 20:
+    if limit < _LEAST_MAX_MEMORY:
         raise LofError(
             f"a memory limit of {limit} bytes is too small",
             hint="Pass --max-memory with a unit, such as 512MB or 8GB.",
@@ -163,7 +166,7 @@ def _ship(
 ) -> Runtime:
     server = host.describe(connection)
     if directory is None and earlier:
-        # A database restored on another host names a directory that means nothing there.
+        # After a restore on another host, the recorded directory may not exist.
         kept = str(PurePosixPath(earlier.paths[0]).parent)
         directory = kept if host.has_directory(connection, kept) else None
     planned = shipping.plan(server, directory)
@@ -174,7 +177,7 @@ def _ship(
 def _equip_standby(
     connection: Connection, installed: Installation | None, progress: Progress
 ) -> Outcome:
-    """The replicated functions name the runtime's paths, so the standby needs those very ones."""
+    """Send the runtime to a standby, at the paths that the replicated functions import from."""
     if installed is None:
         raise LofError(
             "this server is a standby, and its primary does not have pglof",
@@ -193,7 +196,7 @@ def _equip_standby(
 
 
 def _create_schema(connection: Connection, name: str) -> None:
-    # IF NOT EXISTS would ask for CREATE on the database even where the schema is there.
+    # IF NOT EXISTS would need CREATE on the database even if the schema already exists.
     if not value(connection, "SELECT true FROM pg_namespace WHERE nspname = %s", [name]):
         connection.execute(sql.SQL("CREATE SCHEMA {}").format(sql.Identifier(name)))
         connection.execute(

@@ -4,6 +4,6 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).resolve().parent.parent
 
-# Links to the top-level folders in a checkout, and copies of them in a wheel.
+# In a checkout these are symbolic links to the top-level folders. In a wheel they are copies.
 SQL: Path = PACKAGE / "_resources" / "sql"
 MIGRATIONS: Path = PACKAGE / "_resources" / "migrations"

@@ -18,8 +18,8 @@ Connection = psycopg.Connection[TupleRow]
 
 _INSTALL_LOCK = int.from_bytes(b"pglof", "big")
 
-# Users' views are defined again from their text, whose constants must read back exactly.
-# Downloading and compiling outlast the timeouts that suit a database's usual queries.
+# An upgrade recreates users' views from their text, so constants must print and parse exactly. The
+# timeouts are off because downloading and compiling take longer than a database's usual queries.
 _SETTINGS = """
 SET LOCAL search_path = pg_catalog, pg_temp;
 SET LOCAL standard_conforming_strings = on;
@@ -32,7 +32,7 @@ SET LOCAL idle_in_transaction_session_timeout = 0
 
 @contextmanager
 def transaction(dsn: str) -> Iterator[tuple[Connection, sqlalchemy.Connection]]:
-    """One transaction, as psycopg sees it and as Alembic needs it.
+    """Open one transaction, and yield its psycopg connection and the wrapper that Alembic needs.
 
     The connection is always new, because a backend can load only one runtime in its life.
     """
@@ -40,7 +40,7 @@ def transaction(dsn: str) -> Iterator[tuple[Connection, sqlalchemy.Connection]]:
         "postgresql+psycopg://",
         creator=lambda: psycopg.connect(dsn, prepare_threshold=None, client_encoding="UTF8"),
         poolclass=sqlalchemy.NullPool,
-        # What is read after waiting for the lock must include what its holder wrote.
+        # After waiting for the install lock, queries must see what its last holder committed.
         isolation_level="READ COMMITTED",
         use_native_hstore=False,
     )
@@ -59,9 +59,10 @@ def lock(connection: Connection) -> None:
 
 
 def patiently(connection: Connection, work: Callable[[], None], progress: Progress) -> None:
-    """Do work that takes strong locks, again and again until it gets them all.
+    """Run `work`, which takes strong locks, and retry until it gets them all.
 
-    Others queue behind a request that waits, so the first tries give up soon.
+    Other sessions queue behind a lock request that waits, so the first attempts give up quickly.
+    The timeout starts at 200 ms, and doubles every five attempts up to 6.4 s.
     """
     for attempt in count():
         try:

@@ -73,7 +73,10 @@ def refuse_untrusted_schema(connection: Connection) -> None:
 
 
 def refuse_untrusted(connection: Connection, what: str, owner: int | None) -> None:
-    """An owner can replace what it owns, and so run code as whoever installs or calls pglof."""
+    """Refuse an object whose owner is neither a superuser nor a member of the current role.
+
+    That owner could replace the object, and so run code as whoever installs or calls pglof.
+    """
     name = value(
         connection,
         "SELECT rolname FROM pg_roles WHERE oid = %s::oid AND NOT rolsuper"

@@ -13,8 +13,8 @@ WHERE refclassid = 'pg_namespace'::regclass AND refobjid = 'pglof'::regnamespace
 UNION ALL SELECT tableoid, oid FROM pg_event_trigger WHERE evtname = 'pglof'
 """
 
-# These read only PostgreSQL's catalog, so that they hold for any version of pglof, and for storage
-# that has no record.
+# The next two queries read only PostgreSQL's catalog, so that they work for any version of pglof,
+# and for storage that has no record.
 _STORAGES = r"""
 SELECT n.nspname FROM pg_class log
 JOIN pg_namespace n ON n.nspname = 'pglof_' || substr(log.relname, 9)
@@ -32,7 +32,8 @@ WHERE (guard.refclassid, guard.refobjid) = ('pg_proc'::regclass, 'pglof.guard'::
   AND stored.relkind = 'r' AND stored.relnamespace = ANY (%s::text[]::regnamespace[])
 """
 
-# What DROP ... CASCADE would take that is neither one of the given objects nor a part of one.
+# Lists the objects that DROP ... CASCADE would remove, other than the given objects and their
+# parts.
 _DEPENDENTS = """
 WITH RECURSIVE ours (catalog, oid) AS (
     SELECT * FROM unnest(%s::oid[], %s::oid[])
@@ -52,7 +53,10 @@ ORDER BY 1
 
 
 def uninstall(dsn: str, *, drop_tracked: bool = False) -> bool:
-    """Say whether pglof was there. PL/Python and the runtime stay, as others may use them."""
+    """Remove pglof, and return whether it was installed.
+
+    PL/Python and the runtime stay, because other code and other databases may use them.
+    """
     with transaction(dsn) as (connection, _):
         lock(connection)
         state.refuse_untrusted_schema(connection)
@@ -63,7 +67,7 @@ def uninstall(dsn: str, *, drop_tracked: bool = False) -> bool:
         public = [(o.catalog, o.oid) for o in public_objects(connection, installation.schema)]
         _refuse_dependents(connection, public + connection.execute(_SCHEMA_MEMBERS).fetchall())
         connection.execute("DROP SCHEMA pglof CASCADE")
-        # Look again after each drop, which may have taken others of them along.
+        # List the objects again after each drop, because CASCADE may have removed some of the rest.
         while objects := public_objects(connection, installation.schema):
             kind, identity = sql.SQL(objects[0].kind), sql.SQL(objects[0].identity)
             connection.execute(sql.SQL("DROP {} {} CASCADE").format(kind, identity))

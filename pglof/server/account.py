@@ -12,7 +12,7 @@ import platformdirs
 
 @dataclass(frozen=True)
 class Account:
-    """The caller's own account, or `nobody` for root, whom PostgreSQL refuses."""
+    """The caller's own account, or `nobody` for root, because PostgreSQL refuses to run as root."""
 
     uid: int
     gid: int

@@ -24,7 +24,7 @@ _LOCK = "server.lock"
 
 @dataclass(frozen=True)
 class _Identity:
-    """What stays the same from one start to the next, so that the DSN does."""
+    """The settings that are kept from one start to the next, so that the DSN never changes."""
 
     programs: Programs
     socket_dir: str
@@ -91,7 +91,7 @@ class Server:
         standby_of: "Server | None" = None,
         progress: Progress = silent,
     ) -> None:
-        """Fetch the programs and make the cluster, where that has not been done."""
+        """Fetch the programs and create the cluster, unless they already exist."""
         self.account.prepare()
         self._claim_data_dir()
         with locked(self.data_dir / _LOCK):
@@ -117,7 +117,7 @@ class Server:
         settings: Mapping[str, str] | None = None,
         progress: Progress = silent,
     ) -> None:
-        """Start the server unless it runs. `settings` hold until the next start."""
+        """Start the server unless it is running. `settings` apply until the next start."""
         self.create(version, postgis=postgis, standby_of=standby_of, progress=progress)
         with locked(self.data_dir / _LOCK):
             if self.is_running():
@@ -188,7 +188,7 @@ class Server:
         self, version: int | None, postgis: bool, standby_of: "Server | None"
     ) -> _Identity:
         if not (self.data_dir / _IDENTITY).exists():
-            # A socket's path holds about 100 bytes, so it cannot follow data_dir or TMPDIR.
+            # A socket's path is limited to about 100 bytes, and data_dir or TMPDIR may be longer.
             socket_dir = f"/tmp/pglof-{secrets.token_hex(8)}"
             if standby_of:
                 return replace(standby_of._identity, socket_dir=socket_dir)
@@ -212,7 +212,8 @@ class Server:
 
     def _make_pgdata(self) -> None:
         if not self.account.can_enter(self.data_dir) and not self.pgdata.exists():
-            # Opening up the directories above data_dir would expose whatever else they hold.
+            # The server's account cannot reach data_dir, so the cluster goes elsewhere, behind a
+            # link. Opening the directories above data_dir would expose whatever else they hold.
             reachable = tempfile.mkdtemp(prefix="pgdata-", dir=self.account.state)
             link = self.data_dir / "pgdata"
             link.unlink(missing_ok=True)

@@ -28,7 +28,8 @@ class Programs:
 
     def fetch(self, cache: Path, progress: Progress) -> None:
         """Install these programs into the cache, unless they are there."""
-        # Packages embed their prefix, so it cannot be built elsewhere and renamed into place.
+        # A marker file shows that the install finished. Packages embed their prefix, so they cannot
+        # be installed elsewhere and renamed into place.
         complete = self.prefix(cache) / ".complete"
         if complete.exists():
             return
@@ -36,7 +37,7 @@ class Programs:
         with locked(cache / f"{self.prefix(cache).name}.lock"):
             if complete.exists():
                 return
-            umask = os.umask(0o022)  # The server's account may be another than ours.
+            umask = os.umask(0o022)  # The server may run under a different account.
             try:
                 asyncio.run(self._install(cache))
             finally:

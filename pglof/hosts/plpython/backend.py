@@ -17,7 +17,8 @@ from pglof.hosts.plpython.spi import ServerError
 
 _CANCELLED, _NOT_IN_ENCODING = "57014", "22021"
 _TYPES = {bool: "boolean", int: "bigint", float: "float8", bytes: "bytea"}
-_TEXT_OIDS = (25, 1009)
+_TEXT_OIDS = (25, 1009)  # text and text[]
+_FLOAT8_OID, _INT8_OID = 701, 20
 
 
 @cache
@@ -42,6 +43,7 @@ class Backend:
 
     def unpacked(self, value: bytes, dtype: str) -> Any:
         dimensions = struct.unpack_from("<i", value)[0]
+        # The header has three 4-byte fields, and then a length and a lower bound per dimension.
         return np.frombuffer(value, dtype, offset=12 + 8 * dimensions).copy()
 
     def packed_text(self, text: str) -> str:
@@ -51,7 +53,7 @@ class Backend:
         return str(value)
 
     def returnable(self, texts: list[str | None]) -> list[str | None]:
-        """Texts in the form that pglof.checked() expects them in."""
+        """Convert texts to the form that pglof.checked() expects."""
         return texts
 
     @contextmanager
@@ -68,7 +70,8 @@ class Backend:
         # plpy has rolled the failed statement back already.
         self.rows(statement, *parameters)
 
-    # plpy's own ways to tell jump out of the interpreter where a letter cannot be converted.
+    # plpy.notice and plpy.warning jump out of the interpreter if a character cannot be converted to
+    # the database's encoding, so messages are raised in SQL instead.
     def notice(self, message: str, hint: str | None = None) -> None:
         self.rows("SELECT pglof.tell(false, $1::text, $2::text)", message, hint)
 
@@ -76,7 +79,7 @@ class Backend:
         self.rows("SELECT pglof.tell(true, $1::text, $2::text)", message, hint)
 
     def decoded(self, text: bytes) -> str:
-        """A text of a ServerError."""
+        """Decode one of the texts of a ServerError."""
         return text.decode("utf-8", "backslashreplace")
 
     def _encoded(self, statement: str) -> bytes:
@@ -109,10 +112,11 @@ class ConvertingBackend(Backend):
 
 
 class ByteBackend(Backend):
-    """For SQL_ASCII, where a text is any bytes, while plpy takes only those that are UTF-8.
+    """For SQL_ASCII, where text can hold any bytes, although plpy accepts only UTF-8.
 
-    Python holds the other bytes as lone surrogates. To cross, a text is *widened*: each of its
-    bytes becomes the letter of that number. pglof.widened() and pglof.narrowed() do that in SQL.
+    Python holds the bytes that are not UTF-8 as lone surrogates. A text is *widened* before it
+    crosses: each byte becomes the character with that code point. pglof.widened() does the same in
+    SQL, and pglof.narrowed() reverses it.
     """
 
     def rows(self, statement: str, *parameters: Any) -> Sequence[dict[str, Any]]:
@@ -126,7 +130,8 @@ class ByteBackend(Backend):
         except ServerError as error:
             if error.sqlstate != _NOT_IN_ENCODING or not statement.lstrip().startswith("SELECT"):
                 raise
-        # It has been undone. Run it again, with its texts widened.
+        # The result held text that is not UTF-8, and plpy rolled the query back. Run the query
+        # again with its text columns widened.
         empty = self._execute(f"SELECT * FROM ({statement}) AS r LIMIT 0", sent)
         selected = ", ".join(
             f"pglof.widened({name}) AS {name}" if oid in _TEXT_OIDS else name
@@ -175,9 +180,11 @@ def _type_of(value: Any) -> str:
 
 
 def image(values: Any) -> bytes | list[Any]:
-    """An array as PostgreSQL holds it in memory. An empty one has no such form."""
+    """The bytes of an array as PostgreSQL holds it in memory, or a list if the array is empty."""
     if not len(values):
         return []
-    dtype, oid = ("f8", 701) if values.dtype.kind == "f" else ("i8", 20)
+    dtype, oid = ("f8", _FLOAT8_OID) if values.dtype.kind == "f" else ("i8", _INT8_OID)
+    # The header holds the dimensions, the data offset (0 for no NULLs), the element type, the
+    # length and the lower bound.
     header = struct.pack("<5i", 1, 0, oid, len(values), 1)
     return b"".join([header, np.ascontiguousarray(values, dtype).data])

@@ -1,12 +1,13 @@
 """Run statements through plpy, without letting any error corrupt the interpreter.
 
-When a statement fails, PL/Python decodes the error's text as strict UTF-8. If that fails too, it
-jumps out through the running interpreter, and a later call crashes the server. The text is not
-UTF-8 in a database of another encoding, or where an extension cuts a message in mid-letter.
-PL/Python also sends a statement as UTF-8, whatever the database's encoding.
+When a statement fails, PL/Python decodes the error's text as strict UTF-8. If the decoding fails,
+PostgreSQL does a longjmp out of the running interpreter, and a later call crashes the server. The
+text is not UTF-8 in a database of another encoding, or when an extension cuts a message in the
+middle of a character. PL/Python also sends a statement as UTF-8, whatever the database's encoding.
 
-Python looks its "strict" error handler up by name. So this module puts another under that name,
-which lets bytes through as lone surrogates, but only for PL/Python's own work inside `_execute`.
+Python looks up its "strict" error handler by name, so this module registers a replacement under
+that name. The replacement lets bytes through as lone surrogates, but only for PL/Python's own work
+inside `_execute`.
 """
 
 from __future__ import annotations
@@ -20,13 +21,14 @@ from typing import Any
 from pglof.database.wire.connection import as_bytes, from_bytes
 
 _MOST_PLANS = 200
-# Plans hold no rows, and PostgreSQL checks privileges each time that one runs.
+# Plans are safe to share between roles: they hold no rows, and PostgreSQL checks privileges at each
+# run. The least recently used plan comes first.
 _plans: dict[tuple[str, ...], Any] = {}
 _escape: Callable[[Any], tuple[str | bytes, int]] = codecs.lookup_error("surrogateescape")
 
 
 class ServerError(Exception):
-    """An error of the server's. Its texts are bytes in the database's encoding."""
+    """An error that PostgreSQL raised. Its texts are bytes in the database's encoding."""
 
     def __init__(self, sqlstate: str, texts: list[bytes | None]) -> None:
         super().__init__(sqlstate)
@@ -35,7 +37,7 @@ class ServerError(Exception):
 
 
 def execute(plpy: Any, statement: bytes, types: Sequence[str], values: Sequence[Any]) -> Any:
-    """Run a statement that is in the database's encoding, and give plpy's result."""
+    """Run a statement that is in the database's encoding, and return plpy's result."""
     text = from_bytes(statement)
     try:
         if not values and not text.lstrip().startswith(("SELECT", "WITH")):
@@ -52,11 +54,15 @@ def execute(plpy: Any, statement: bytes, types: Sequence[str], values: Sequence[
 
 
 def in_parallel_mode() -> bool:
-    """Before PostgreSQL 17, any statement in that mode jumps out through the interpreter too."""
+    """Whether the backend is in parallel mode.
+
+    Before PostgreSQL 17, running any statement in that mode also jumps out of the interpreter.
+    """
     return bool(_is_in_parallel_mode())
 
 
 def _execute(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call into plpy from a frame that `_strict_elsewhere` recognises."""
     return function(*arguments)
 
 
@@ -68,7 +74,7 @@ def _strict_elsewhere(error: UnicodeError) -> tuple[str | bytes, int]:
 
 
 codecs.register_error("strict", _strict_elsewhere)
-# A Python that ignored the handler would raise here, and so refuse to load pglof.
+# If this Python ignores the replaced handler, the next line raises and pglof does not load.
 _execute(bytes.decode, b"\xff")
 
 _is_in_parallel_mode = ctypes.PyDLL(None).IsInParallelMode

@@ -5,8 +5,9 @@ from contextlib import contextmanager
 
 from pglof.install.session import Connection
 
-# Each row lifts a default and puts it back. The scripts expect PostgreSQL's own, under which
-# PUBLIC may call functions and use types, and revoke where they must.
+# Each row holds two statements: one suspends a default privilege, and the other restores it. The
+# scripts expect PostgreSQL's built-in defaults, under which PUBLIC may call functions and use
+# types, and they revoke whatever PUBLIC must not have.
 _DEFAULT_GRANTS = """
 SELECT format('%%s REVOKE %%s ON %%s FROM %%s', command, a.privilege_type, kind, who),
        format('%%s GRANT %%s ON %%s TO %%s%%s', command, a.privilege_type, kind, who,
@@ -37,7 +38,7 @@ WHERE pg_get_userbyid(d.defaclrole) = current_user
 
 @contextmanager
 def default_grants_suspended(connection: Connection, schema: str) -> Iterator[None]:
-    """Lift the defaults for a part of one transaction, so that nobody else sees them change."""
+    """Suspend the defaults for part of one transaction, so that no other session sees a change."""
     grants = connection.execute(_DEFAULT_GRANTS, [schema]).fetchall()
     for lift, _ in grants:
         connection.execute(lift)

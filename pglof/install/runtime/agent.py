@@ -35,7 +35,10 @@ def describe() -> dict[str, Any]:
 
 
 def _machine() -> str:
-    """A 32-bit server can run under a 64-bit kernel, whose name platform.machine() gives."""
+    """The architecture of this process.
+
+    platform.machine() names the kernel's, but a 32-bit server can run under a 64-bit kernel.
+    """
     name = platform.machine()
     return name if sys.maxsize > 2**32 else {"x86_64": "i686", "aarch64": "armv7l"}.get(name, name)
 
@@ -85,7 +88,8 @@ def finish(staging: str, directory: str) -> None:
                 wheel.extractall(unpacked)
         for path in Path(staging).glob("*.tar"):
             with tarfile.open(path) as tar:
-                # The installer's own archive. extractall(filter=...) is too new for some servers.
+                # The installer made this archive, so its members are trusted. The filter is set as
+                # an attribute because older Pythons lack extractall(filter=...).
                 tar.extraction_filter = lambda member, _: member
                 tar.extractall(unpacked)
         try:

@@ -15,8 +15,8 @@ from pglof.spec.errors import LofError
 
 _CHUNK_BYTES = 4 << 20
 
-# A DO block has no arguments and no result, and a standby cannot create a function, so both
-# travel in a setting that ends with the transaction.
+# A standby cannot create a function, so each step runs as a DO block. A DO block has no arguments
+# and no result, so both travel in a setting that lasts until the transaction ends.
 _DISPATCH = """
 import json
 request = plpy.execute("SELECT current_setting('pglof.message') AS text")[0]["text"]
@@ -30,7 +30,8 @@ except OSError as error:
 plpy.prepare("SELECT set_config('pglof.message', $1, true)", ["text"]).execute([json.dumps(reply)])
 """
 
-# Compiled parts of the standard library, which load only into the Python that they were built for.
+# Imports compiled modules of the standard library, which load only in the Python that they were
+# built for. F0000 is config_file_error, which `describe` catches.
 _CHECK_LIBRARY = """
 import sys
 try:

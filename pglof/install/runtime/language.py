@@ -7,7 +7,7 @@ from pglof.install.state import is_superuser
 
 
 def obstacle(connection: Connection) -> str | None:
-    """Why this role cannot give the database PL/Python; or None, once the database has it."""
+    """Create PL/Python in the database. Returns None on success, or the reason for the failure."""
     if not is_superuser(connection):
         return "PL/Python needs a superuser"
     if not value(connection, "SELECT true FROM pg_available_extensions WHERE name = 'plpython3u'"):
@@ -23,5 +23,5 @@ def obstacle(connection: Connection) -> str | None:
 
 
 def package(connection: Connection) -> str:
-    """How to give this server PL/Python."""
+    """The command that installs PL/Python for this server on Debian or Ubuntu."""
     return f"apt install postgresql-plpython3-{connection.info.server_version // 10_000}"

@@ -30,7 +30,7 @@ def current_build() -> str:
 
 
 def plan(server: host.Host, directory: str | None) -> Runtime:
-    """Name the runtime that this client would give this server."""
+    """Choose the server's directories for this client's code and libraries."""
     root = PurePosixPath(directory or f"{server.home}/.pglof")
     if not root.is_absolute():
         raise LofError(
@@ -57,8 +57,8 @@ def ship(connection: Connection, server: host.Host, runtime: Runtime, progress: 
 
 
 def _pack_code(archive: Path) -> None:
-    # Numba trusts a cached kernel only beside an unchanged source file. The PAX format keeps the
-    # fractions of a second in its mtime.
+    # Numba uses a cached kernel only if its source file's mtime is unchanged. The PAX format keeps
+    # the fractions of a second in an mtime.
     with tarfile.open(archive, "w", format=tarfile.PAX_FORMAT, dereference=True) as tar:
         for path in _files("*.py") + _files("*.nb[ic]"):
             tar.add(path, path.relative_to(PACKAGE.parent).as_posix(), filter=_private)

@@ -45,7 +45,7 @@ def download(host: Host) -> list[Path]:
 def _pip_download(host: Host, directory: Path) -> None:
     command = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check"]
     command += ["--only-binary=:all:", f"--dest={directory}", "--implementation=cp"]
-    # Whichever of these is left out, pip takes from the client.
+    # pip uses the client's own value for any of these options that is left out.
     command += [f"--python-version={host.python}", f"--abi={host.abi}"]
     command += [f"--platform={platform}" for platform in _platforms(host)]
     for requirements in _choices(host):
@@ -70,14 +70,17 @@ def _choices(host: Host) -> list[list[str]]:
     declared = [line for line in lines if re.split(r"[^\w-]", line)[0] in _LIBRARIES]
     if (host.python, host.platform) != (sysconfig.get_python_version(), sysconfig.get_platform()):
         return [declared]
-    # Only the same Numba can load the kernels that the client has compiled. But the client's
-    # versions may have no wheels for the server's C library.
+    # Prefer the client's versions, because only the same Numba can load the kernels that the client
+    # has compiled. The second choice is for a server whose C library those versions do not support.
     pins = [f"{library}=={metadata.version(library)}" for library in _LIBRARIES]
     return [pins + declared, declared]
 
 
 def _platforms(host: Host) -> list[str]:
-    """Every tag that the server can run, newest first. pip fills in older ones only for macOS."""
+    """The platform tags that the server can run, newest first.
+
+    pip adds the older tags by itself only for macOS.
+    """
     if host.macos:
         major, minor = host.macos.split(".")[:2]
         return [f"macosx_{major}_{minor if major == '10' else 0}_{host.machine}"]

@@ -1,4 +1,4 @@
-"""The objects that users made on pglof's, and binding them to the successors of those."""
+"""Find users' objects that depend on pglof's, and bind them to the replacements."""
 
 import psycopg
 
@@ -18,11 +18,12 @@ WHERE (d.refclassid, d.refobjid) IN (
 ORDER BY 1
 """
 
-# What is outside the schemas, and would go if they were dropped.
+# Lists the objects outside the given schemas that depend on something inside them, each with a
+# statement that defines the object again, or NULL.
 #
-# Defining an object again runs no code of its owner's, with one exception: reading a constant
+# Defining an object again runs none of its owner's code, with one exception: parsing a constant
 # that holds a domain inside an array or a row runs the domain's checks. Such an object gets no
-# statement, unless whoever owns the domain has the installer's rights anyway.
+# statement, unless the domain's owner already has the installer's rights.
 _DEPENDENTS = """
 WITH RECURSIVE aside(catalog, oid) AS (
     SELECT classid, objid FROM pg_depend
@@ -62,9 +63,10 @@ ORDER BY 1
 
 
 def lock_views_on(connection: Connection, made: list[Made]) -> None:
-    """Readers lock these views before pglof's own, so an upgrade does too, or they would deadlock.
+    """Lock users' views on pglof's objects, with an ALTER that changes nothing.
 
-    ALTER locks the view alone, where LOCK TABLE would lock all that it reads.
+    Readers lock these views before pglof's own, so an upgrade must use the same order to avoid a
+    deadlock. LOCK TABLE is not used because it would also lock everything that a view reads.
     """
     addresses = [[each.kind for each in made], [each.oid for each in made]]
     for (statement,) in connection.execute(_VIEWS_ON, addresses).fetchall():
@@ -72,10 +74,11 @@ def lock_views_on(connection: Connection, made: list[Made]) -> None:
 
 
 def carry_over(connection: Connection, homes: dict[str, str]) -> list[str]:
-    """Define again what depends on the schemas in `homes`, with each one's home in its place.
+    """Redefine the dependents of outdated objects so that they use the replacements.
 
-    Views and SQL-standard function bodies keep their OIDs, owners and grants that way. Gives the
-    names of the objects that still depend on those schemas.
+    `homes` maps each schema of outdated objects to the schema of their replacements. Views and
+    SQL-standard functions are redefined in place, so they keep their OIDs, owners and grants.
+    Returns the names of the objects that still depend on an outdated one.
     """
     for _, statement in connection.execute(_DEPENDENTS, [list(homes)]).fetchall():
         if statement is None:
@@ -86,5 +89,7 @@ def carry_over(connection: Connection, homes: dict[str, str]) -> list[str]:
             with connection.transaction():
                 connection.execute(statement)
         except psycopg.ProgrammingError:
-            continue  # It no longer fits, or is not the installer's to change, and is named below.
+            # The definition no longer fits, or the installer may not change the object. Either way
+            # the query below reports it.
+            continue
     return list(dict.fromkeys(name for name, _ in connection.execute(_DEPENDENTS, [list(homes)])))

@@ -19,7 +19,7 @@ def migrate(connection: sqlalchemy.Connection, installed: str | None) -> None:
     config = Config(attributes={"connection": connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     try:
-        # Alembic's own record is a row, which a restore of the schema alone leaves out.
+        # Alembic records the revision in a table row, which a restore of the schema alone loses.
         if installed:
             command.stamp(config, installed)
         command.upgrade(config, "head")

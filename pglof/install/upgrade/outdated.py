@@ -1,7 +1,7 @@
 """Find the installed functions, views and types that CREATE OR REPLACE cannot bring up to date.
 
-It cannot change a function's arguments or result, a type, or a view's columns except by adding to
-them. So the objects that are installed are compared with those of a fresh install.
+CREATE OR REPLACE cannot change a type or a function's arguments or result, and can only add columns
+to a view. So the installed objects are compared with those of a fresh install.
 """
 
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pglof.install.objects.public import public_objects
 from pglof.install.session import Connection
 
-# The views named with a number belong to one tracked view each, and no script makes them.
+# Views whose names end in a number are skipped: each belongs to a tracked view, not to a script.
 _OBJECTS = r"""
 WITH wanted(catalog, oid) AS (
     SELECT * FROM unnest(%s::oid[], %s::oid[])
@@ -63,7 +63,7 @@ class Made(NamedTuple):
 
 
 def inventory(connection: Connection, schema: str) -> list[Made]:
-    """What is in schema pglof, and pglof's objects in `schema`."""
+    """List the objects in the schema pglof, and pglof's own objects in `schema`."""
     public = public_objects(connection, schema)
     addresses = [[each.catalog for each in public], [each.oid for each in public]]
     return [Made(*row) for row in connection.execute(_OBJECTS, addresses)]

@@ -1,7 +1,8 @@
-"""Replace pglof's outdated functions, views and types under the objects that users made on them.
+"""Replace pglof's outdated functions, views and types, and keep users' objects that depend on them.
 
-An outdated object moves to a schema of its own, and the scripts make its successor. Whatever still
-depends on it is defined again, in place, which binds it to the successor. Then the schema goes.
+An outdated object is moved to a temporary schema, and the scripts create its successor. Each
+dependent object is then redefined in place, which binds it to the successor. Finally the temporary
+schema is dropped.
 """
 
 import secrets
@@ -37,7 +38,7 @@ WHERE a.grantee IS DISTINCT FROM acls.owner AND a.privilege_type IN ('EXECUTE', 
 
 
 def rehearse(connection: Connection, schema: str, install: Callable[[str], None]) -> list[Made]:
-    """What a fresh install would make. It is made beside the old one, and then undone."""
+    """List what a fresh install makes, by installing beside the old one and rolling back."""
     stand_in = _unused_name()
     with connection.transaction(force_rollback=True):
         connection.execute(f"ALTER SCHEMA pglof RENAME TO {_unused_name()}")
@@ -53,7 +54,10 @@ def rehearse(connection: Connection, schema: str, install: Callable[[str], None]
 def replacing(
     connection: Connection, schema: str, wanted: list[Made], tables_change: bool
 ) -> Iterator[None]:
-    """Clear the way for the block, which migrates and runs the scripts; then tidy up after it."""
+    """Move outdated objects aside, and afterwards bind their dependents to the successors.
+
+    The body of the `with` statement must run the migrations and the scripts.
+    """
     installed = inventory(connection, schema)
     lock_views_on(connection, installed)
     if tables_change:
@@ -62,9 +66,11 @@ def replacing(
     for name in (public_aside, inner_aside):
         connection.execute(f"CREATE SCHEMA {name}")
     replaced: list[Made] = []
-    # A type that moves changes the arguments of the functions that take it, so look again.
+    # Moving a type changes the signatures of the functions that take it, so repeat until nothing is
+    # outdated.
     while moving := outdated(installed, wanted):
-        # Functions first, while their names still say where their arguments' types are.
+        # Move functions first, because a function's identity names the current schema of each
+        # argument's type.
         for old in sorted(moving, key=lambda each: each.kind != "FUNCTION"):
             aside = public_aside if old.is_public else inner_aside
             connection.execute(f"ALTER {old.kind} {old.identity} SET SCHEMA {aside}")
@@ -94,7 +100,10 @@ def _unused_name() -> str:
 
 
 def _detach_views(connection: Connection, installed: list[Made]) -> None:
-    """Have pglof's views read no table until the scripts run, so that migrations may alter any."""
+    """Redefine pglof's views to select only NULLs, so that migrations may alter any table.
+
+    The scripts restore the real definitions.
+    """
     for view in installed:
         if view.kind == "VIEW" and not view.is_public:
             columns = value(connection, _COLUMNS_AS_NULLS, [view.oid])
@@ -110,7 +119,7 @@ def _grow_types(connection: Connection, installed: list[Made], wanted: list[Made
 
 
 def _copy_grants(connection: Connection, old: Made, successors: list[Made]) -> None:
-    """Among overloads, the successor is the one that shares the most arguments."""
+    """Copy grants to the successor, which is the overload that shares the most arguments."""
     namesakes = [each for each in successors if old.is_namesake(each)]
     if not namesakes:
         return
