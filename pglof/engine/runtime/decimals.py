@@ -1,7 +1,8 @@
 """Read a 32-bit float as the decimal that it prints as, so that 0.1 is 0.1 in any column type.
 
 PostgreSQL prints the shortest decimal that lies strictly between the midpoints to the two adjacent
-floats. Of several, it takes the nearest, and of two as near, the even one.
+floats. If several decimals are equally short it takes the nearest, and if two are equally near it
+takes the even one.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ import numpy as np
 from pglof.engine.runtime.kernels import Floats, kernel, step
 from pglof.engine.runtime.resources import in_parallel
 
+# The smallest float32 is about 1.4e-45, so no decimal needs more places than this.
 _MOST_PLACES = 46
 _FRACTION_BITS = 23
 
@@ -21,7 +23,7 @@ _FRACTION_BITS = 23
 def _pieces(number: Fraction) -> list[float]:
     """Three floats that add up to `number`, to about 100 bits.
 
-    The first two are so short that their product with any number of 29 bits is exact.
+    The first two have only 24 bits, so their product with any number of 29 bits is exact.
     """
     pieces = []
     for bits in (24, 24, 53):
@@ -32,16 +34,17 @@ def _pieces(number: Fraction) -> list[float]:
 
 
 _TENS = np.array([_pieces(Fraction(10) ** n) for n in range(-_MOST_PLACES, _MOST_PLACES + 1)])
-# For each exponent of a float32: the gap between floats, and the most decimal places at which
-# decimals are no closer together than that.
+# For each exponent of a float32, _GAPS has the gap between adjacent floats. _PLACES has the most
+# decimal places at which decimals are still at least that far apart. 150 is the exponent's bias of
+# 127 plus the fraction's 23 bits.
 _GAPS = np.array([2.0 ** (max(exponent, 1) - 150) for exponent in range(255)])
 _PLACES = np.array([math.floor(-math.log10(gap)) for gap in _GAPS])
 
 
 def as_printed(widened: Floats) -> Floats:
-    """`widened` holds float32 values. Each becomes the shortest decimal that reads back as it.
+    """Replace each float32 value with the shortest decimal that reads back as that value.
 
-    An array that is float64 already is changed in place.
+    `widened` may hold the values as float64 already, and is then changed in place.
     """
     values = np.asarray(widened, np.float64, order="C")
     flat = values.reshape(-1)
@@ -66,8 +69,9 @@ def _shortest(single: np.float32) -> float:
     # Below a power of two, floats are twice as close together.
     narrow = bits == exponent << _FRACTION_BITS and exponent > 1
     low, high = value - gap / (4 if narrow else 2), value + gap / 2
-    # At first at most one decimal fits, so any shorter one is that one with its zeros left off.
-    # One more place is then enough, or two at a power of two.
+    # At the first number of places, at most one decimal lies between low and high, so any shorter
+    # decimal is the same number without its trailing zeros. If none lies there, one more place is
+    # enough, or two at a power of two.
     while True:
         digits = np.floor(_excess(value, places, 0.0))
         down = _excess(digits, -places, low) > 0

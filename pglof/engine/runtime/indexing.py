@@ -12,11 +12,12 @@ from pglof.engine.runtime.kernels import Floats, Index, Ints, kernel
 from pglof.engine.runtime.resources import in_parallel
 
 _Value = TypeVar("_Value", bound=np.generic)
+_WORTH_THREADS = 1 << 16  # A shorter index is not worth starting threads for.
 
 
 def taken(values: NDArray[_Value], index: NDArray[Any]) -> NDArray[_Value]:
     """values[index] along the first axis, on every thread. An index of -1 takes the last."""
-    if len(index) < 1 << 16 or values.dtype.hasobject:
+    if len(index) < _WORTH_THREADS or values.dtype.hasobject:
         return values.take(index, axis=0)
     result = np.empty((len(index), *values.shape[1:]), values.dtype)
     in_parallel(
@@ -31,14 +32,14 @@ def stacked(portions: Iterable[tuple[NDArray[Any], ...]]) -> list[NDArray[Any]]:
 
 
 def offsets(counts: NDArray[Any]) -> Ints:
-    """Where each of consecutive runs starts, and then where the last one ends."""
+    """For consecutive runs of these lengths: where each run starts, then where the last ends."""
     result = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=result[1:])
     return result
 
 
 def spans(starts: NDArray[Any], counts: NDArray[Any]) -> Ints:
-    """range(start, start + count) for each pair, joined."""
+    """Concatenate range(start, start + count) for each start and count."""
     ends = offsets(counts)
     joined: Ints = np.repeat(starts - ends[:-1], counts) + np.arange(ends[-1])
     return joined
@@ -55,7 +56,7 @@ def grouped(labels: Index, count: int) -> tuple[Index, Ints]:
 
 
 def ranked(values: Floats, groups: Index, count: int) -> tuple[Ints, Ints]:
-    """The order by group and then by value, and the offsets of each group in it."""
+    """The order that sorts by group and then by value, and the offset of each group in it."""
     by_value = np.argsort(values)
     order, bounds = grouped(groups[by_value], count)
     return by_value[order], bounds

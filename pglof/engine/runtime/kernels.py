@@ -12,8 +12,8 @@ import numba.extending
 import numpy as np
 from numpy.typing import NDArray
 
-# Each new dtype or layout would compile a kernel again, inside somebody's query. So all arrays
-# are C-contiguous and writable, and come in these types alone.
+# Each new dtype or layout would compile a kernel again, inside somebody's query. So all arrays are
+# C-contiguous and writable, and have only these types.
 Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Index: TypeAlias = NDArray[np.int32]
@@ -21,8 +21,9 @@ Mask: TypeAlias = NDArray[np.bool_]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
-# Numba checks a cached kernel against its own file alone, and would keep one that has a step from
-# another file's old version compiled in. So the cache is named after every file that has kernels.
+# Numba discards a cached kernel only when the kernel's own file changes, so it would keep a kernel
+# that has inlined an old version of a step from another file. To prevent that, each cache entry's
+# name includes a checksum of every file that defines compiled code.
 _DECORATED = rb"\n@(\w*kernel|step|instruction)\n"
 _SOURCES = (file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob("*.py")))
 _VERSION = zlib.crc32(b"".join(text for text in _SOURCES if re.search(_DECORATED, text)))
@@ -44,7 +45,7 @@ def step(function: _Function) -> _Function:
 
 
 def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
-    """A function that emits LLVM code. Kernels call it without its first parameter."""
+    """Make an intrinsic, which emits LLVM code. Kernels call it without its first parameter."""
     return cast(Callable[..., Any], numba.extending.intrinsic(function))
 
 

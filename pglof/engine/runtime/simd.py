@@ -1,7 +1,8 @@
 """The few processor instructions that the kernels need by name, as Numba intrinsics.
 
 Numba's own vectoriser cannot turn a comparison into a bit mask or keep a sorted list in
-registers. These build portable LLVM vectors, which compile to whatever the processor has.
+registers. These intrinsics build portable LLVM vectors, which compile to whatever the processor
+has. tests/support/plain_simd.py states what each one does as a plain loop.
 """
 
 from __future__ import annotations
@@ -14,8 +15,8 @@ from numba.core import cgutils
 
 from pglof.engine.runtime.kernels import instruction
 
-LEAF = 32
-LANES = 16
+LEAF = 32  # The most points in a leaf of the k-d tree. `scan_leaf` always reads this many.
+LANES = 16  # The entries of a sorted list that `sift` keeps in registers.
 
 _F64, _F32, _I32, _I64 = ir.DoubleType(), ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
@@ -44,7 +45,7 @@ def _bits(builder: Any, comparison: Any) -> Any:
 
 @instruction
 def lowest_bit(typing: Any, mask: Any) -> Any:
-    """The position of the lowest bit that is set."""
+    """The position of the lowest bit that is set. The mask must not be zero."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.cttz(arguments[0], cgutils.true_bit)
@@ -60,9 +61,9 @@ def prefetch(typing: Any, array: Any, place: Any) -> Any:
         item = builder.gep(_data(context, builder, signature, arguments, 0), [arguments[1]])
         kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(
-            function, [builder.bitcast(item, cgutils.voidptr_t), _I32(0), _I32(3), _I32(1)]
-        )
+        for_reading, in_every_cache, as_data = _I32(0), _I32(3), _I32(1)
+        pointer = builder.bitcast(item, cgutils.voidptr_t)
+        builder.call(function, [pointer, for_reading, in_every_cache, as_data])
         return context.get_dummy_value()
 
     return types.none(array, types.int64), emit
@@ -72,9 +73,10 @@ def prefetch(typing: Any, array: Any, place: Any) -> Any:
 def scan_leaf(
     typing: Any, columns: Any, first: Any, query: Any, limit: Any, squares: Any, ids: Any
 ) -> Any:
-    """Put the squared distances from `query` to LEAF points, and their positions, in the buffers.
+    """Measure the squared distances from `query` to the LEAF points that start at `first`.
 
-    Gives two masks: the points within `limit`, and those at distance zero.
+    The distances go into `squares`, and the points' positions into `ids`. Returns two bit masks:
+    the points within `limit`, and the points at distance zero.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -107,9 +109,11 @@ def scan_leaf(
 
 @instruction
 def sift(typing: Any, best: Any, best_ids: Any, at: Any, squares: Any, ids: Any, mask: Any) -> Any:
-    """Insert each masked candidate into the sorted best[at : at + LANES], with no branch.
+    """Insert each masked candidate into the sorted best[at : at + LANES], without branching.
 
-    Whatever drops off the end takes the candidate's place, ready for the next LANES of the list.
+    A candidate goes after any equal entries. The entry that drops off the end replaces the
+    candidate in `squares` and `ids`, ready for the next LANES of the list. The mask must not be
+    zero.
     """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
@@ -136,7 +140,8 @@ def sift(typing: Any, best: Any, best_ids: Any, at: Any, squares: Any, ids: Any,
         ]
         after = builder.fcmp_ordered("<", new[0], shifted[0])
         moves = builder.fcmp_ordered("<", new[0], old[0])
-        # A minimum of a maximum is the shortest chain from one insert to the next.
+        # Each lane becomes min(max(candidate, previous lane), this lane). That form has the
+        # shortest chain of dependent instructions from one insert to the next.
         incoming = builder.select(after, shifted[0], new[0])
         smaller = builder.fcmp_ordered("<", incoming, old[0])
         builder.store(builder.select(smaller, incoming, old[0]), held[0])
@@ -161,7 +166,7 @@ def sift(typing: Any, best: Any, best_ids: Any, at: Any, squares: Any, ids: Any,
 
 @instruction
 def at_most(typing: Any, values: Any, first: Any, limit: Any) -> Any:
-    """The mask of those among 64 float32 values, from `first`, that are at most `limit`."""
+    """A bit mask of which of the 64 float32 values from `first` on are at most `limit`."""
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         data = _data(context, builder, signature, arguments, 0)

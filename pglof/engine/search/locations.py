@@ -11,6 +11,9 @@ from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, kernel
 from pglof.engine.runtime.resources import in_parallel, resources
 from pglof.engine.runtime.simd import prefetch
 
+_ROWS_PER_CHECK = 1 << 18  # A cancel is noticed after at most this many rows.
+_PREFETCH_AHEAD = 24  # A row's hash bucket starts loading this many rows before it is needed.
+
 
 class Locations(NamedTuple):
     """Locations are numbered in the order of their first rows."""
@@ -29,11 +32,12 @@ def find_locations(points: Floats, groups: Index, usable: Mask | None = None) ->
     if usable is not None and not usable.all():
         found.of_row[~usable] = -1
     codes = digests(points, groups)
+    # The hash table's size is a power of two, and it is never more than two thirds full.
     table = np.zeros(1 << (count + count // 2).bit_length(), np.int64)
     total = 0
-    for lo in range(0, count, 1 << 18):
+    for lo in range(0, count, _ROWS_PER_CHECK):
         resources().check()
-        hi = min(lo + (1 << 18), count)
+        hi = min(lo + _ROWS_PER_CHECK, count)
         total = _number(points, groups, codes, table, *found, total, lo, hi)
     return Locations(found.of_row, found.first_row[:total], found.copies[:total])
 
@@ -50,6 +54,7 @@ def digests(points: Floats, groups: Index) -> Ints:
 def _digest(
     bits: NDArray[np.uint64], groups: Index, codes: NDArray[np.uint64], lo: int, hi: int
 ) -> None:
+    """Mix by xor-shifts and multiplications. The multipliers are odd, with well-spread bits."""
     half = np.uint64(32)
     for row in range(lo, hi):
         code = np.uint64(groups[row]) * np.uint64(0xD6E8FEB86659FD93)
@@ -73,10 +78,15 @@ def _number(
     lo: int,
     hi: int,
 ) -> int:
-    """Open addressing. A slot holds half of the hash, so that a miss seldom reads a point."""
+    """Give rows lo..hi their location numbers, and return the number of locations so far.
+
+    `table` is a hash table with linear probing, in which 0 is an empty bucket. A bucket's low 32
+    bits hold the location's number plus one. Its high 32 bits hold half of the hash, so that a
+    collision seldom has to read a point.
+    """
     last = len(table) - 1
     for row in range(lo, hi):
-        prefetch(table, codes[min(row + 24, hi - 1)] & last)
+        prefetch(table, codes[min(row + _PREFETCH_AHEAD, hi - 1)] & last)
         if of_row[row] < 0:
             continue
         slot, tag = codes[row] & last, codes[row] >> 32

@@ -17,6 +17,7 @@ from pglof.engine.runtime.simd import at_most, lowest_bit
 from pglof.engine.search.shortlist import Lists, Overflow, offer, record, width_for
 from pglof.engine.search.tree import AXIS, DEPTH, HI, LO, RIGHT, Forest, box_distance
 
+# One matrix product compares at most QUERIES queries with at most _BLOCK points.
 QUERIES = 256
 _BLOCK = 768
 Singles = NDArray[np.float32]
@@ -61,8 +62,11 @@ def _search_block(
     best = np.full((count, width_for(k)), np.inf)
     shortlists = (best, np.zeros(best.shape, np.int32), np.full(count, np.inf))
     scratch = (np.empty(1), np.empty(1, np.int32))
+    # A row of `left` is (-2q, 1) for a query q, and a row of `right` is (p, |p|^2) for a point p.
+    # Their product is the squared distance minus |q|^2.
     left = np.empty((count, dimensions + 1), np.float32)
     right = np.empty((_BLOCK, dimensions + 1), np.float32)
+    # `bounds` has 64 spare values, because at_most reads that many at a time.
     norms, bounds = np.empty(max(count, _BLOCK)), np.empty(count * _BLOCK + 64, np.float32)
     query_norms, waiting = np.empty(count), np.empty(DEPTH, np.int64)
     lists.own[first : first + count] = -1
@@ -73,7 +77,9 @@ def _search_block(
         lo, hi = forest.nodes[node, LO], forest.nodes[node, HI]
         if node < 0 or lo == hi or (count > 1 and overflow.used[0] > len(overflow.query)):
             break
-        # Scaled by a power of two into [-1, 1], where float32 can hold the squares.
+        # Coordinates are scaled by a power of two into [-1, 1], where float32 can hold the squares.
+        # The queries are scaled again only if their scale is too large, or over 1024 times too
+        # small.
         wanted = _unit(forest.boxes[node], centre, low, high)
         if not wanted / 1024 <= unit <= wanted:
             unit = wanted
@@ -112,7 +118,10 @@ def _next_block(
     high: Floats,
     limits: Floats,
 ) -> tuple[int, int]:
-    """The next small subtree that some query may still need, nearest first; or -1."""
+    """Pop the next subtree of at most _BLOCK points that some query may still need.
+
+    Nearer children come first. Returns the node, or -1 if none is left, and the stack's new depth.
+    """
     reach = 0.0
     for limit in limits:
         reach = max(reach, limit)
@@ -133,7 +142,8 @@ def _next_block(
 
 @step
 def _unit(box: Floats, centre: Floats, low: Floats, high: Floats) -> float:
-    extent = 1e-140
+    """The power of two that scales the node's box and the queries, once centred, into [-1, 1]."""
+    extent = 1e-140  # This floor keeps the square of the result finite.
     for axis in range(len(centre)):
         extent = max(extent, centre[axis] - min(low[axis], box[axis]))
         extent = max(extent, max(high[axis], box[len(centre) + axis]) - centre[axis])
@@ -142,7 +152,11 @@ def _unit(box: Floats, centre: Floats, low: Floats, high: Floats) -> float:
 
 @kernel
 def _centred(points: Floats, centre: Floats, unit: float, out: Singles, norms: Floats) -> None:
-    """Rows of `out` end in their squared norm, lowered by all that rounding could add."""
+    """Write the centred and scaled points to `out`, each followed by its squared norm.
+
+    The norm is lowered by the most that float32 rounding could add to a product, so that the
+    product stays a lower bound. 2**-23 is float32's machine epsilon.
+    """
     dimensions = len(centre)
     safe = 1 - (2 * dimensions + 16) * 2.0**-23
     for row in range(len(points)):
@@ -155,7 +169,7 @@ def _centred(points: Floats, centre: Floats, unit: float, out: Singles, norms: F
 
 @step
 def _norm(values: Singles) -> float:
-    """In four running sums, which need not wait for each other."""
+    """The squared norm, in four independent sums that the processor can compute in parallel."""
     a = b = c = d = 0.0
     whole = len(values) // 4 * 4
     for at in range(0, whole, 4):
@@ -192,6 +206,7 @@ def _confirm(
     lists: Lists,
     overflow: Overflow,
 ) -> None:
+    """Measure exactly each pair that its bound does not rule out, and shortlist the near ones."""
     (best, best_ids, limits), (square, index) = shortlists, scratch
     for row in range(len(block)):
         query, base = first + row, row * (hi - lo)

@@ -12,19 +12,22 @@ from pglof.engine.runtime.resources import in_parallel
 from pglof.engine.runtime.simd import LEAF
 from pglof.engine.tiles.packing import check_groups
 
-# No split leaves a side under an eighth of the points, so no tree is deeper than this.
+# Each side of a split has at least an eighth of the points, so no tree is deeper than this.
 DEPTH = 192
+# The columns of Forest.nodes: a node's range of points, the axis of its split, and its right child.
 LO, HI, AXIS, RIGHT = range(4)
-_SMALLEST = 8
-_TASK = 1 << 16
+_SMALLEST = 8  # The fewest points on either side of a split.
+_TASK = 1 << 16  # The most points in a subtree that one thread builds, in up to three dimensions.
+# A split is chosen from a sample, which is larger for a node of more than _LARGE_NODE points.
+_SMALL_SAMPLE, _LARGE_SAMPLE, _LARGE_NODE = 11, 63, 2048
 
 
 class Forest(NamedTuple):
     """Points are in tree order. A node's left child is the next node; a leaf has RIGHT = 0."""
 
     points: Floats
-    columns: Floats  # The same points, a row for each axis, padded so that any leaf reads whole.
-    order: Index  # The place in the input of each point.
+    columns: Floats  # The points transposed, and padded so that scan_leaf can read past the last.
+    order: Index  # Each point's position in the input.
     bounds: Ints  # Where each group starts.
     roots: Ints
     nodes: Index
@@ -37,7 +40,10 @@ class Forest(NamedTuple):
 
 
 def plant(points: Floats, members: Index, groups: Index, group_count: int) -> Forest:
-    """A tree for each group of the distinct points[members]. `groups` has one entry a member."""
+    """Build a tree for each group of points[members], which must be distinct.
+
+    `groups` has one entry for each member.
+    """
     check_groups(groups, group_count)
     by_group, bounds = grouped(groups, group_count)
     count, dimensions = len(members), points.shape[1]
@@ -75,12 +81,12 @@ def plant(points: Floats, members: Index, groups: Index, group_count: int) -> Fo
 
 
 def planting_bytes(dimensions: int) -> int:
-    """The most that `plant` takes for each point, with the indices that its caller gives it."""
+    """The most bytes that `plant` needs for each point, including its caller's index arrays."""
     return 20 * dimensions + 50
 
 
 def cells(forest: Forest, most: int) -> Ints:
-    """Offsets that cut the points into k-d cells of at most `most`, none across two groups."""
+    """Offsets that cut the points into k-d cells of at most `most` points, each in one group."""
     level, found = forest.roots, [forest.bounds]
     while len(level):
         level = level[_sizes(forest, level) > most]
@@ -103,7 +109,10 @@ def _split_level(points: Floats, rows: Index, forest: Forest, level: Ints) -> No
 
 @step
 def box_distance(boxes: Floats, node: int, low: Floats, high: Floats) -> float:
-    """The squared distance between two boxes: never more than between any of their points."""
+    """The squared distance from a node's box to the box low..high.
+
+    No two points of the boxes are closer than this.
+    """
     total, dimensions = 0.0, len(low)
     for axis in range(dimensions):
         below, above = boxes[node, axis] - high[axis], low[axis] - boxes[node, dimensions + axis]
@@ -116,7 +125,7 @@ def box_distance(boxes: Floats, node: int, low: Floats, high: Floats) -> float:
 @step
 def _sampled_split(points: Floats, rows: Index, sample: Floats) -> tuple[int, float]:
     """The widest axis of an even sample of the rows, and the sample's median along it."""
-    size = 63 if len(rows) > 2048 else 11
+    size = _LARGE_SAMPLE if len(rows) > _LARGE_NODE else _SMALL_SAMPLE
     stride = len(rows) // size
     widest, axis = -1.0, 0
     for candidate in range(points.shape[1]):
@@ -143,7 +152,10 @@ def _sampled_split(points: Floats, rows: Index, sample: Floats) -> tuple[int, fl
 def _partition(
     points: Floats, rows: Index, order: Index, axis: int, pivot: float, spare: Index
 ) -> int:
-    """Move the rows below the pivot to the front, stably and with no branch. Gives their count."""
+    """Move the rows below the pivot to the front, in order, and return their count.
+
+    Each row is written to both sides and only one side advances, which avoids a branch.
+    """
     left = right = 0
     for at in range(len(rows)):
         row, place = rows[at], order[at]
@@ -161,7 +173,10 @@ def _partition(
 def _split(
     points: Floats, rows: Index, order: Index, sample: Floats, spare: Index
 ) -> tuple[int, float, int]:
-    """Cut the rows near their middle. Those equal to the pivot may fall on either side."""
+    """Split the rows near their middle, and return the axis, the pivot and the left side's size.
+
+    Rows equal to the pivot may fall on either side.
+    """
     axis, pivot = _sampled_split(points, rows, sample)
     least = max(_SMALLEST, len(rows) // 8)
     lo, hi, middle = 0, len(rows), len(rows) // 2
@@ -176,12 +191,19 @@ def _split(
             lo = cut + _partition(points, rows[cut:hi], order[cut:hi], axis, above, spare)
             if lo >= least:
                 return axis, pivot, min(lo, middle)
+        # The split was too uneven. Try a pseudo-random pivot from the rows that remain. The
+        # constants only scramble lo and hi, so the tree is the same on every run.
         pivot = points[rows[lo + (lo * 40503 + hi * 2654435761) // 7 % (hi - lo)], axis]
 
 
 @step
 def _branch(forest: Forest, node: int, axis: int, pivot: float, cut: int) -> None:
-    """A side of n points is left room for its 2 * (n // _SMALLEST) - 1 nodes at most."""
+    """Give a node its two children.
+
+    A subtree of n points has at most 2 * (n
+
+    _SMALLEST) - 1 nodes, so the right child is placed after that much room for the left subtree.
+    """
     nodes = forest.nodes
     right = node + 2 * (cut // _SMALLEST)
     nodes[node, AXIS], nodes[node, RIGHT], forest.splits[node] = axis, right, pivot
@@ -193,7 +215,8 @@ def _branch(forest: Forest, node: int, axis: int, pivot: float, cut: int) -> Non
 def _split_large(points: Floats, rows: Index, forest: Forest, node: int) -> None:
     lo, hi = forest.nodes[node, LO], forest.nodes[node, HI]
     spare = np.empty((hi - lo + 1, 2), np.int32)
-    axis, pivot, cut = _split(points, rows[lo:hi], forest.order[lo:hi], np.empty(63), spare)
+    sample = np.empty(_LARGE_SAMPLE)
+    axis, pivot, cut = _split(points, rows[lo:hi], forest.order[lo:hi], sample, spare)
     _branch(forest, node, axis, pivot, cut)
 
 
@@ -208,7 +231,8 @@ def _finish(points: Floats, rows: Index, forest: Forest, tops: Ints) -> None:
             for axis in range(points.shape[1]):
                 local[item, axis] = points[rows[first + item], axis]
         queue = np.empty(count // 4 + 1, np.int64)
-        _grow(local, at, forest, top, queue, np.empty(63), np.empty((count + 1, 2), np.int32))
+        sample, spare = np.empty(_LARGE_SAMPLE), np.empty((count + 1, 2), np.int32)
+        _grow(local, at, forest, top, queue, sample, spare)
 
 
 @kernel

@@ -22,7 +22,7 @@ def search_tree(
     lo: int,
     hi: int,
 ) -> int:
-    """Shortlist the neighbours of queries lo..hi. Gives the number of boxes and leaves read."""
+    """Shortlist the neighbours of queries lo..hi. Returns the number of boxes and leaves read."""
     best = (np.empty(width_for(k)), np.empty(width_for(k), np.int32))
     leaf = (np.empty(LEAF), np.empty(LEAF, np.int32))
     stack = (np.empty(DEPTH), np.empty(DEPTH, np.int32))
@@ -44,6 +44,12 @@ def _walk(
     leaf: tuple[Floats, Index],
     stack: tuple[Floats, Index],
 ) -> int:
+    """Search depth first, nearer child first.
+
+    The stack holds each farther child in `waiting`, and the squared distance to its splitting plane
+    in `planes`. Indices are cast to unsigned so that Numba leaves out its check for a negative
+    index.
+    """
     (best, best_ids), (squares, ids), (planes, waiting) = shortlist, leaf, stack
     nodes, splits, reads = forest.nodes, forest.splits, 0
     for query in range(lo, hi):
@@ -58,9 +64,11 @@ def _walk(
                 planes[np.uint64(depth)] = gap * gap
                 waiting[np.uint64(depth)] = right if gap < 0 else left
                 node = left if gap < 0 else right
+                # Keep the farther child only if it is in reach. Adding the boolean avoids a branch.
                 depth += gap * gap <= limit
             first = nodes[node, LO]
             near, same = scan_leaf(forest.columns, first, point, limit, squares, ids)
+            # scan_leaf reads LEAF points, so mask out those past the end of this leaf.
             real = (1 << (nodes[node, HI] - first)) - 1
             if same & real:
                 own = first + lowest_bit(same)
@@ -88,7 +96,7 @@ def _walk(
 def find_leaves(
     forest: Forest, queries: Floats, groups: Index, leaves: Ints, lo: int, hi: int
 ) -> None:
-    """The leaf that each query falls in. Searching in that order keeps the cache warm."""
+    """Find the leaf that each query falls in. Searching in leaf order keeps the cache warm."""
     for query in range(lo, hi):
         node = forest.roots[groups[query]]
         while forest.nodes[node, RIGHT]:

@@ -18,9 +18,10 @@ from pglof.engine.tiles.packing import (
     check_width,
 )
 
-# An entry is a row of floats: these four, the box of the tile's points, and the box of their balls.
+# A tile's entry is a row of floats. After the first four columns come two boxes, from column BOXES
+# on. The first box encloses the tile's points, and the second encloses their neighbourhoods.
 ID, SLOTS, ROWS, OUTLIERS, BOXES = range(5)
-# The least and the most that each of the four may be.
+# The lowest and highest valid value of each of the first four columns.
 _RANGES = {
     ID: (0, LAST_TILE),
     SLOTS: (1, SLOT_MASK),
@@ -34,19 +35,22 @@ def entry_width(dimensions: int) -> int:
 
 
 class Directory:
-    """Entries sorted by id. Its boxes do not change: `updated` makes another."""
+    """The tiles' entries, sorted by id. Boxes never change: `updated` returns a new Directory."""
 
     def __init__(self, entries: Floats, groups: Index) -> None:
         order = np.argsort(entries[:, ID], kind="stable")
         self.entries, self.groups = entries.take(order, axis=0), groups[order]
-        # A damaged value is for `check` to refuse.
+        # A damaged value must not cause a warning here, because `check` reports it.
         with np.errstate(invalid="ignore"):
             self.ids: Ints = self.entries[:, ID].astype(np.int64)
             self.slots: Ints = self.entries[:, SLOTS].astype(np.int64)
         self.dimensions: int = (entries.shape[1] - BOXES) // 4
 
     def check(self, group_count: int) -> None:
-        """Refuse stored entries that no build could have written. Any box is safe to search."""
+        """Refuse stored entries that no build could have written.
+
+        The boxes are not checked, because a search is safe whatever they hold.
+        """
         check_groups(self.groups, group_count)
         for column, (least, most) in _RANGES.items():
             values = self.entries[:, column].copy()
@@ -56,7 +60,7 @@ class Directory:
             raise DamagedError
 
     def updated(self, tiles: Ints, entries: Floats, groups: Index) -> Directory:
-        """Without the entries of `tiles`, and with these."""
+        """A new directory in which `entries` replace the entries of `tiles`."""
         kept = ~np.isin(self.ids, tiles)
         return Directory(
             np.concatenate([self.entries.compress(kept, axis=0), entries]),
@@ -67,13 +71,17 @@ class Directory:
         return Directory(self.entries, self.groups)
 
     def differences(self, before: Directory, page: int) -> tuple[Floats, Index, Ints]:
-        """The entries, and the (group, page) pairs, of each page of ids that differs."""
+        """Find the pages that differ from `before`. A page is a run of `page` ids in one group.
+
+        Returns the entries now on those pages, their groups, and each page's (group, page number).
+        """
         at = np.searchsorted(before.ids, self.ids).clip(0, max(len(before.ids) - 1, 0))
         same = np.zeros(len(self.ids), np.bool_)
         if len(before.ids):
             same = (before.entries.take(at, axis=0) == self.entries).all(axis=1)
         kept = np.zeros(len(before.ids), np.bool_)
         kept[at[same]] = True
+        # Each key holds a group in its high 32 bits, and a page number in its low 32 bits.
         old, new = ((d.groups.astype(np.int64) << 32) + d.ids // page for d in (before, self))
         pages = np.union1d(old[~kept], new[~same])
         inside = np.isin(new, pages)
@@ -89,7 +97,10 @@ class Directory:
 
 
 def make_entries(tiles: Ints, bounds: Ints, points: Floats, copies: Ints, radii: Floats) -> Floats:
-    """Entries for tiles whose slots are joined and cut at `bounds`. OUTLIERS is left at 0."""
+    """Make the entries of tiles whose slots lie end to end in the arrays, divided at `bounds`.
+
+    OUTLIERS is left at 0.
+    """
     entries = np.zeros((len(tiles), entry_width(points.shape[1])))
     entries[:, ID], entries[:, SLOTS] = tiles, np.diff(bounds)
     _enclose(bounds, points, copies, radii, entries)
@@ -97,7 +108,10 @@ def make_entries(tiles: Ints, bounds: Ints, points: Floats, copies: Ints, radii:
 
 
 class Boxes:
-    """A binary hierarchy over boxes in their given order, which the k-d cuts made coherent."""
+    """A binary tree over boxes, which keeps them in their given order.
+
+    Tiles are cut from a k-d tree, so tiles that are close in that order are mostly close in space.
+    """
 
     def __init__(self, entries: Floats, first: int, dimensions: int, groups: Index) -> None:
         """Each entry's box starts in its column `first`."""
@@ -110,9 +124,9 @@ class Boxes:
     def nearest(
         self, points: Floats, groups: Index, limits: Floats, most: int, skip: Mask | None = None
     ) -> tuple[Mask, Index]:
-        """Mark, for each point, the `most` nearest boxes of its group within a squared limit.
+        """Find each point's `most` nearest boxes in its group, within a squared limit.
 
-        Also gives each point's nearest such box, or -1.
+        Returns a mask of the boxes that any point found, and each point's nearest box or -1.
         """
         check_width(points, self.dimensions)
         marks, first = np.zeros(self.count, np.bool_), np.empty(len(points), np.int32)
@@ -126,7 +140,7 @@ class Boxes:
         return marks, first
 
     def holding(self, points: Floats, groups: Index, most: int) -> Index | None:
-        """Each (point, box that holds it), or None if there are more than `most` such pairs."""
+        """The (point, box) pairs in which the box holds the point, or None if over `most`."""
         check_width(points, self.dimensions)
         marks, first = np.zeros(self.count, np.bool_), np.empty(len(points), np.int32)
         query = (points, groups, np.zeros(len(points)), self.count, np.zeros_like(marks))
@@ -139,6 +153,7 @@ class Boxes:
 
             if sum(counts) > most:
                 return
+            # Guess at 16 boxes for each point, and search again if there turn out to be more.
             pairs = np.empty((16 * (hi - lo), 2), np.int32)
             counts.append(count := visit(pairs))
             if count > len(pairs) and sum(counts) <= most:
@@ -154,6 +169,7 @@ def _enclose(bounds: Ints, points: Floats, copies: Ints, radii: Floats, entries:
     dimensions = points.shape[1]
     for tile in range(len(entries)):
         boxes = entries[tile, BOXES:]
+        # Both boxes start empty, with the low corner at infinity and the high one at -infinity.
         for at in range(len(boxes)):
             boxes[at] = -np.inf if at // dimensions % 2 else np.inf
         for slot in range(bounds[tile], bounds[tile + 1]):
@@ -170,7 +186,11 @@ def _enclose(bounds: Ints, points: Floats, copies: Ints, radii: Floats, entries:
 
 @kernel
 def _join(entries: Floats, first: int, of_entry: Index, nodes: Floats, groups: Index) -> None:
-    """Give each node its box, and its lowest and highest group. A spare leaf has neither."""
+    """Give each node its box, and its lowest and highest group.
+
+    The children of node n are 2n and 2n + 1. Leaves past the last entry get an empty box and an
+    empty range of groups.
+    """
     half, leaves = nodes.shape[1] // 2, len(nodes) // 2
     for leaf in range(leaves):
         real = leaf < len(entries)
@@ -199,7 +219,7 @@ def _push(keys: Floats, items: Ints, size: int, key: float, item: int) -> None:
 
 @step
 def _pop(keys: Floats, items: Ints, size: int) -> int:
-    """Take the least of a heap, which `size` counts without it."""
+    """Remove and return the item with the smallest key. `size` is the heap's size afterwards."""
     least, key, item, at = items[0], keys[size], items[size], 0
     while 2 * at + 1 < size:
         child = 2 * at + 1
@@ -248,7 +268,7 @@ def _best_first(
     hi: int,
     heap: tuple[Floats, Ints],
 ) -> int:
-    """Gives the number of hits, and lists as many as `pairs` has room for."""
+    """Visit boxes nearest first. Returns the number of hits, and lists all that fit in `pairs`."""
     (keys, items), leaves, total = heap, len(nodes) // 2, 0
     for query in range(lo, hi):
         point, size, hits, children = points[query], 0, 0, (1, 2)

@@ -1,4 +1,4 @@
-"""Stored stages as tiles, read when they are first needed and remembered when they change."""
+"""A cache of stored tiles, which reads them on first use and keeps track of changes."""
 
 from __future__ import annotations
 
@@ -31,7 +31,8 @@ Reader = Callable[[Ints, list[Part]], Iterable[tuple[int, int, bytes]]]
 _BLANK = {Part.POINTS: 0.0, Part.COPIES: 0, Part.RADII: -1.0}
 _PARTS = {int(part): part for part in Part}
 _READING = "reading the tiles"
-# What Python takes to keep an array and find it again. With small groups it outweighs the values.
+# The bytes that Python needs for an array object and its dictionary entry. With small groups, this
+# is more than the values take.
 _OVERHEAD = 400
 _MOST_WINDOWS = 8
 # Larger pieces gain nothing, and a cancel would wait for NumPy to finish with them.
@@ -39,7 +40,7 @@ _LARGEST_PIECE = 1 << 30
 
 
 class Window:
-    """Some tiles side by side, so that each of their addresses has a position."""
+    """Some tiles laid end to end, so that each of their addresses has a position in one array."""
 
     def __init__(self, directory: Directory, tiles: Ints) -> None:
         places = np.searchsorted(directory.ids, tiles)
@@ -70,7 +71,7 @@ class Window:
 
 
 def by_tile(addresses: Ints) -> Iterator[tuple[int, slice, Ints]]:
-    """For sorted addresses: each tile, its stretch of them, and their slots."""
+    """Yield each tile among the sorted addresses, with its slice of them and their slots."""
     tiles, slots = addresses >> SLOT_BITS, addresses & SLOT_MASK
     cuts = [0, *(np.flatnonzero(tiles[1:] != tiles[:-1]) + 1).tolist(), len(tiles)]
     for lo, hi in zip(cuts, cuts[1:] if len(tiles) else [], strict=False):
@@ -80,8 +81,8 @@ def by_tile(addresses: Ints) -> Iterator[tuple[int, slice, Ints]]:
 class Tiles:
     """The tiles of some groups. Addresses given to its methods are sorted and distinct.
 
-    The parts that it holds count against the memory limit. Those that are unchanged may be let
-    go at any `load` of other tiles. A method that returns arrays leaves their bytes planned.
+    The cached parts count against the memory limit. Any `load` may evict the unchanged parts of
+    other tiles. A method that returns arrays leaves their bytes planned in the memory budget.
     """
 
     def __init__(self, fitted: Fitted, directory: Directory, read: Reader) -> None:
@@ -95,13 +96,14 @@ class Tiles:
         self.dropped: list[int] = []
         self._read = read
         self._held: dict[Part, dict[int, NDArray[Any]]] = {part: {} for part in Part}
-        self._spare = 0  # At most this many of the bytes could be let go.
+        self._spare = 0  # An upper bound on the bytes that eviction could free.
         self._windows: dict[frozenset[int], Window] = {}
         ks = (len(self.settings.ks),)
         self._widths = {Part.POINTS: (directory.dimensions,), Part.K_DISTANCE: ks, Part.LRD: ks}
         self._words = {part: math.prod(self._shape(part, 1)) for part in Part}
         self._words[Part.LISTS] += 2 * self.settings.ks[-1]
-        # The directory is copied as it changes, and has two hierarchies of boxes over it.
+        # Allow five times the directory's size, since it is copied as it changes and has two trees
+        # of boxes over it.
         self._hold(5 * directory.entries.nbytes + sum(array.nbytes for array in fitted.space))
 
     def __del__(self) -> None:
@@ -120,7 +122,7 @@ class Tiles:
         return self._windows[key]
 
     def pieces(self, window: Window, each: int) -> Iterator[Window]:
-        """Cut a window into some that fit in memory one at a time, at `each` bytes a slot."""
+        """Cut a window into smaller windows that each fit in memory, at `each` bytes for a slot."""
         room = min(max(self._budget.room // 2, 1), _LARGEST_PIECE)
         overhead = len(Part) * _OVERHEAD
         if each * int(window.bounds[-1]) + overhead * len(window.tiles) <= room:
@@ -130,7 +132,7 @@ class Tiles:
         return (Window(self.directory, tiles) for tiles in np.split(window.tiles, cuts))
 
     def load(self, window: Window, *parts: Part) -> None:
-        """Hold these parts of the window's tiles, reading any that are absent."""
+        """Make sure that these parts of the window's tiles are cached, reading any that are not."""
         slots = window.slots_of
         wanted = [part for part in parts if not slots.keys() <= self._held[part].keys()]
         if not wanted and self._spare <= self._budget.share:
@@ -146,7 +148,8 @@ class Tiles:
         while done < len(absent):
             count = max(1, self._budget.share // (2 * largest))
             if Part.LISTS in wanted:
-                # Ties lengthen lists, so a batch grows only as fast as their sizes become known.
+                # Ties can make lists much longer than expected, so start with eight tiles and at
+                # most double the number read with each batch.
                 count = min(count, max(done, 8))
             batch = {tile: slots[tile] for tile in absent[done : done + count]}
             # A batch is in memory twice: as it was read, and decoded.
@@ -155,7 +158,7 @@ class Tiles:
             done += count
 
     def joined(self, window: Window, part: Part) -> NDArray[Any]:
-        """A part of every slot in the window."""
+        """One part's values for every slot in the window, as a single array."""
         self.load(window, part)
         pieces = [self._held[part][tile] for tile in window.slots_of]
         # The extra word for each slot is for what callers derive, such as addresses and masks.
@@ -164,12 +167,13 @@ class Tiles:
         return np.concatenate(pieces) if pieces else self._blank(part, 0)
 
     def gather(self, addresses: Ints, *parts: Part) -> list[NDArray[Any]]:
-        """Parts other than LISTS at addresses in any order, however many tiles they lie in."""
+        """Read parts other than LISTS at addresses in any order, however many tiles they lie in."""
         each = self._slot_bytes(*parts)
         self._budget.plan(each * len(addresses), _READING)
         found = [self._blank(part, len(addresses)) for part in parts]
         if not len(addresses):
             return found
+        # Finding the window takes up to three temporary words for each address.
         self._budget.require(24 * len(addresses), _READING, at_least=True)
         window = self.window(addresses)
         for piece in self.pieces(window, 4 * each):
@@ -179,6 +183,8 @@ class Tiles:
                     first, last = piece.tiles[[0, -1]] << SLOT_BITS
                     inside = (first <= addresses) & (addresses <= last + SLOT_MASK)
                 asked = addresses[inside]
+                # The 40 bytes allow five words for each address, for its position and the temporary
+                # arrays that compute it.
                 self._budget.plan((each + 40) * len(asked), _READING)
                 positions = piece.positions(asked)
                 self.load(piece, *parts)
@@ -191,7 +197,7 @@ class Tiles:
 
     @released()
     def put(self, part: Part, addresses: Ints, values: NDArray[Any]) -> Mask:
-        """Store values, and say which differ from what was there."""
+        """Store values, and return a mask of those whose bits differ from the old values."""
         if not len(addresses):
             return np.zeros(0, np.bool_)
         self._budget.plan(2 * values.nbytes + 40 * len(addresses), "changing the tiles")
@@ -210,7 +216,7 @@ class Tiles:
         words = self.joined(window, Part.LISTS)
         bases = offsets(np.array([len(self._held[Part.LISTS][t]) for t in window.tiles.tolist()]))
         places = np.searchsorted(window.tiles, addresses >> SLOT_BITS)
-        window.positions(addresses)
+        window.positions(addresses)  # Raises DamagedError if a slot does not exist.
         return read_lists(words, bases[places], addresses & SLOT_MASK, addresses)
 
     def put_lists(self, addresses: Ints, named: Named) -> None:
@@ -232,7 +238,7 @@ class Tiles:
                 self._change(tile, part, self._blank(part, slots))
 
     def resize(self, tiles: Ints, slots: Ints, groups: Index) -> None:
-        """Give tiles more slots, or make them. `relist` must follow, once the slots are filled."""
+        """Grow or create tiles. The caller must fill the new slots and then call `relist`."""
         if not len(tiles):
             return
         self.load(
@@ -243,6 +249,8 @@ class Tiles:
             for part in Part:
                 old = self._held[part].get(tile, self._blank(part, 0))
                 if part == Part.LISTS:
+                    # The new slots get empty lists. Every offset moves up, because the table of
+                    # offsets in front of the lists has grown.
                     grown = np.concatenate([old[:had], np.full(size + 1 - had, len(old))])
                     more = np.concatenate([grown + (size - had), old[had + 1 :]])
                 else:
@@ -277,7 +285,10 @@ class Tiles:
 
     @released()
     def _read_batch(self, slots: dict[int, int], parts: list[Part]) -> int:
-        """Read tiles that have so many slots. Gives the bytes of the largest."""
+        """Read the tiles in `slots`, which maps each to its number of slots.
+
+        Returns the size in bytes of the largest tile.
+        """
         sizes = dict.fromkeys(slots, 0)
         for tile, number, data in self._read(np.array(list(slots), np.int64), parts):
             if tile in slots and tile not in self._held[part := _PARTS[number]]:
@@ -295,7 +306,7 @@ class Tiles:
         self._budget.held += size
 
     def _keep(self, tile: int, part: Part, values: NDArray[Any]) -> int:
-        """Hold a part in place of any other. Gives the bytes that this adds."""
+        """Cache a part, replacing any earlier value, and return the bytes that this adds."""
         old = self._held[part].get(tile)
         size = values.nbytes + (_OVERHEAD if old is None else -old.nbytes)
         self._hold(size)
@@ -307,7 +318,7 @@ class Tiles:
         self.changed.add((tile, part))
 
     def _let_go(self, kept: Window) -> None:
-        """Free every part outside this window that can be read again."""
+        """Evict every unchanged part outside this window, since those can be read again."""
         self._spare = freed = 0
         for part, held in self._held.items():
             for tile in [tile for tile in held if (tile, part) not in self.changed]:
@@ -319,7 +330,7 @@ class Tiles:
         self._budget.held -= freed
 
     def _slot_bytes(self, *parts: Part) -> int:
-        """What these parts take for one slot, unless neighbours tie."""
+        """The bytes that these parts take for one slot, if no neighbours tie."""
         return 8 * sum(self._words[part] for part in parts)
 
     def _shape(self, part: Part, slots: int) -> tuple[int, ...]:
