@@ -12,8 +12,10 @@ import multiprocessing
 import os
 import sys
 import tempfile
-import timeit
+import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 from unittest import mock
@@ -39,48 +41,59 @@ class Measured(NamedTuple):
     digest: str
 
 
-def measure(replaced: str | None, works: list[str]) -> dict[str, Measured]:
-    """Time each kind of work in this process, which must not have imported the searches yet."""
+def prepare(replaced: str | None) -> None:
+    """Put a twin in its intrinsic's place, before the searches import the intrinsic by name."""
     if any(name.startswith("pglof.engine.search.") for name in sys.modules):
         raise RuntimeError("the searches have already imported the real intrinsics")
     if replaced:
         twins = importlib.import_module("tests.support.plain_simd")
         setattr(simd, replaced, getattr(twins, replaced))
-    products = importlib.import_module("pglof.engine.search.product_search").search_products
-    measured = {}
-    for work in works:
-        score = partial(pglof.lof, POINTS[work](), k=K)
-        result = score()  # The first call compiles the kernels, and is not timed.
-        if work == PRODUCTS and not products.signatures:
-            raise RuntimeError(f"{work} no longer use the search by matrix products")
-        stages = b"".join(stage.tobytes() for stage in (result.lof, result.k_distance, result.lrd))
-        seconds = min(timeit.repeat(score, number=1, repeat=RUNS))
-        measured[work] = Measured(seconds, hashlib.sha256(stages).hexdigest())
-    return measured
 
 
-def measure_apart(replaced: str | None, works: list[str]) -> dict[str, Measured]:
+def measure(work: str) -> Measured:
+    points = POINTS[work]()
+    started = time.perf_counter()
+    result = pglof.lof(points, k=K)
+    seconds = time.perf_counter() - started
+    products = sys.modules["pglof.engine.search.product_search"].search_products
+    if work == PRODUCTS and not products.signatures:
+        raise RuntimeError(f"{work} no longer use the search by matrix products")
+    stages = b"".join(stage.tobytes() for stage in (result.lof, result.k_distance, result.lrd))
+    return Measured(seconds, hashlib.sha256(stages).hexdigest())
+
+
+@contextmanager
+def version(replaced: str | None) -> Iterator[ProcessPoolExecutor]:
     """Numba's cache cannot tell a twin from its intrinsic, so no two versions may share a cache."""
     with (
-        tempfile.TemporaryDirectory(prefix="pglof-intrinsics-") as cache,
-        mock.patch.dict(os.environ, NUMBA_CACHE_DIR=cache),
+        tempfile.TemporaryDirectory(prefix="pglof-intrinsics-") as directory,
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
     ):
-        return process.submit(measure, replaced, works).result()
+        # The process starts at the first submit, and inherits the environment of that moment.
+        with mock.patch.dict(os.environ, NUMBA_CACHE_DIR=directory):
+            process.submit(prepare, replaced).result()
+        yield process
+
+
+def compare(name: str, work: str, real: ProcessPoolExecutor, twin: ProcessPoolExecutor) -> None:
+    """The two versions take turns, so that a change in the machine's load affects both."""
+    runs = [each.submit(measure, work).result() for _ in range(1 + RUNS) for each in (real, twin)]
+    if len({run.digest for run in runs}) > 1:
+        sys.exit(f"The twin of {name} changes the scores of {work}")
+    timed = [run.seconds for run in runs[2:]]  # The first run of each compiles the kernels.
+    ours, plain = min(timed[::2]), min(timed[1::2])
+    print(f"| `{name}` | {work} | {ours:.3g} s | {plain:.3g} s | {plain / ours:.2f}x |", flush=True)
 
 
 def main(names: list[str]) -> None:
     if not set(names) <= set(USED_FOR):
         sys.exit(f"Name any of: {', '.join(USED_FOR)}")
-    real = measure_apart(None, [w for w in POINTS if any(w in USED_FOR[name] for name in names)])
-    print("| Intrinsic | Work | With it | With its twin | Ratio |\n|---|---|---|---|---|")
-    for name in names:
-        for work, twin in measure_apart(name, USED_FOR[name]).items():
-            if twin.digest != real[work].digest:
-                sys.exit(f"The twin of {name} changes the scores of {work}")
-            times = f"{real[work].seconds:.3g} s | {twin.seconds:.3g} s"
-            ratio = twin.seconds / real[work].seconds
-            print(f"| `{name}` | {work} | {times} | {ratio:.2f}x |", flush=True)
+    print("| Intrinsic | Work | With it | With its twin | Gain |\n|---|---|---|---|---|")
+    with version(None) as real:
+        for name in names:
+            with version(name) as twin:
+                for work in USED_FOR[name]:
+                    compare(name, work, real, twin)
 
 
 if __name__ == "__main__":
