@@ -12,7 +12,7 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 $(READY): pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[dev]'
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --editable '.[dev]'
 	touch $@
 
 demo: $(READY)
