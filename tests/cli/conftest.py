@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import signal
 import subprocess
 import sys
 import time
@@ -48,8 +49,9 @@ class Shell:
     def start(self, *arguments, **streams):
         command = [sys.executable, "-m", "pglof", *self.words(arguments)]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
-        self.processes.append(subprocess.Popen(command, text=True, **streams))
-        return self.processes[-1]
+        process = subprocess.Popen(command, text=True, preexec_fn=hear_interrupts, **streams)
+        self.processes.append(process)
+        return process
 
     def wait_for(self, condition):
         deadline = time.monotonic() + 120
@@ -70,6 +72,11 @@ class Shell:
             "CREATE VIEW endless AS SELECT * FROM sites "
             "WHERE (SELECT count(pg_sleep(seconds)::text) FROM gate) >= 0"
         )
+
+
+def hear_interrupts():
+    """A shell's background job ignores SIGINT, and so would every command that it starts."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
 def shell(dsn):
