@@ -1,71 +1,35 @@
-"""Fixtures for a real PostgreSQL, which starts only when a test asks for one."""
+"""Fixtures for a real PostgreSQL, which starts only when a test asks for one.
 
-import os
-import secrets
-import shutil
-import tempfile
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+Tests take turns in one database, which is emptied between them and then compared with a new one.
+The connections of fixtures reuse its backends, each reset by DISCARD ALL. A test's own
+psycopg.connect starts a new backend, unless a fixture has called `connecting_by`.
 
-import psycopg
+Mark a test `fresh` to give it a database and backends that no other test has used. That is needed
+where it measures a backend, or depends on what one has loaded. It is also quicker where the test
+changes what cannot be undone, such as pglof's own objects.
+
+Mark a test `postgis` to find PostGIS and pgvector in its database, rather than creating them.
+"""
+
+import logging
+from contextlib import ExitStack
+from functools import cache
+
 import pytest
-from psycopg import sql
-from pytest_postgresql.janitor import DatabaseJanitor
 
-from pglof.server import Server
 from pglof.server.locks import locked
-
-PG_VERSION = int(os.environ.get("PGLOF_TEST_PG_VERSION", "18"))
-SETTINGS = {"fsync": "off", "full_page_writes": "off", "wal_level": "logical"}
-
-
-def unique(prefix):
-    return f"{prefix}_{secrets.token_hex(4)}"
-
-
-@contextmanager
-def scratch_directory():
-    """Unlike pytest's tmp_path, a directory that the server's account can reach."""
-    path = Path(tempfile.mkdtemp(prefix="pglof-test-"))
-    path.chmod(0o755)
-    try:
-        yield path
-    finally:
-        shutil.rmtree(path)
-
-
-@contextmanager
-def scratch_server():
-    with scratch_directory() as path:
-        server = Server(path)
-        try:
-            yield server
-        finally:
-            server.stop("immediate")
-
-
-@contextmanager
-def database(server, template="template0"):
-    with DatabaseJanitor(
-        user=server.user,
-        password=server.password,
-        host=server.host,
-        port=server.port,
-        dbname=unique("test"),
-        template_dbname=template,
-    ) as janitor:
-        yield janitor.dbname
-
-
-def administer(dsn, statement, *names):
-    with psycopg.connect(dsn, autocommit=True) as connection:
-        connection.execute(sql.SQL(statement).format(*map(sql.Identifier, names)))
-
-
-def create_role(server, prefix):
-    name = unique(prefix)
-    administer(server.dsn(), f"CREATE ROLE {{}} LOGIN PASSWORD '{server.password}'", name)
-    return name
+from tests.support.backends import connecting_by
+from tests.support.sandbox import ReusableSandbox, Sandbox
+from tests.support.servers import (
+    PG_VERSION,
+    SETTINGS,
+    administer,
+    create_database,
+    create_role,
+    database,
+    scratch_directory,
+    scratch_server,
+)
 
 
 @pytest.fixture(scope="session")
@@ -115,37 +79,75 @@ def empty_dsn(server):
         yield server.dsn(name)
 
 
-@pytest.fixture
-def dsn(server, template):
-    """A fresh database with pglof, as the superuser."""
-    with database(server, template) as name:
-        yield server.dsn(name)
+@pytest.fixture(scope="session")
+def spare_sandboxes(server):
+    """For each template, the sandbox that waits for the next test."""
+    spare = {}
+    yield spare
+    for sandbox in spare.values():
+        sandbox.drop()
+
+
+@pytest.fixture(scope="session")
+def with_postgis(server):
+    """Gives a template that is another with PostGIS and pgvector added."""
+
+    @cache
+    def extended(template):
+        name = create_database(server, template)
+        administer(server.dsn(name), "CREATE EXTENSION postgis; CREATE EXTENSION vector")
+        return name
+
+    return extended
+
+
+def lend_sandbox(request, server, template, owner=None):
+    if request.node.get_closest_marker("postgis"):
+        template = request.getfixturevalue("with_postgis")(template)
+    if request.node.get_closest_marker("fresh"):
+        sandbox = Sandbox(server, template, owner)
+        yield sandbox
+        sandbox.drop()
+        return
+    spare = request.getfixturevalue("spare_sandboxes")
+    sandbox = spare.pop(template, None) or ReusableSandbox(server, template, owner)
+    yield sandbox
+    if differences := sandbox.reset():
+        logging.info("%s spoilt the shared database: %s", request.node.nodeid, differences)
+        sandbox.drop()
+    else:
+        spare[template] = sandbox
 
 
 @pytest.fixture
-def db(dsn):
-    with psycopg.connect(dsn, autocommit=True) as connection:
+def sandbox(request, server, template):
+    yield from lend_sandbox(request, server, template)
+
+
+@pytest.fixture
+def dsn(sandbox):
+    """A database with pglof and nothing else, as the superuser."""
+    return sandbox.dsn
+
+
+@pytest.fixture
+def db(sandbox):
+    with sandbox.connect(sandbox.dsn, autocommit=True) as connection:
         yield connection
 
 
 @pytest.fixture
-def role(server, dsn):
+def role(server, sandbox):
     """Makes an ordinary role and connects to `dsn` as it. Its name is `.info.user`."""
-    dbname = psycopg.conninfo.conninfo_to_dict(dsn)["dbname"]
-    connections = {}
+    with ExitStack() as stack:
 
-    def connect(prefix="role"):
-        name = create_role(server, prefix)
-        connections[name] = psycopg.connect(server.dsn(dbname, name), autocommit=True)
-        return connections[name]
+        def connect(prefix="role"):
+            dsn = server.dsn(sandbox.name, sandbox.role(prefix))
+            connection = sandbox.connect(dsn, autocommit=True)
+            stack.callback(connection.close)
+            return connection
 
-    yield connect
-    for connection in connections.values():
-        connection.close()
-    # With the database gone, so is all that the roles own or were granted.
-    administer(server.dsn(), "DROP DATABASE {} WITH (FORCE)", dbname)
-    for name in connections:
-        administer(server.dsn(), "DROP ROLE IF EXISTS {}", name)
+        yield connect
 
 
 @pytest.fixture(scope="session")
@@ -157,23 +159,25 @@ def managed_owner(server):
 def managed_template(server, managed_owner):
     from pglof.install.installer import install
 
-    with database(server) as name:
-        administer(server.dsn(), "ALTER DATABASE {} OWNER TO {}", name, managed_owner)
+    with database(server, owner=managed_owner) as name:
         install(server.dsn(name, managed_owner))
         yield name
 
 
 @pytest.fixture
-def managed_dsn(server, managed_owner, managed_template):
-    """A fresh database with pglof but no PL/Python, as its owner, who is no superuser."""
-    with database(server, managed_template) as name:
-        administer(server.dsn(), "ALTER DATABASE {} OWNER TO {}", name, managed_owner)
-        yield server.dsn(name, managed_owner)
+def managed_sandbox(request, server, managed_owner, managed_template):
+    yield from lend_sandbox(request, server, managed_template, managed_owner)
 
 
 @pytest.fixture
-def managed_db(managed_dsn):
-    with psycopg.connect(managed_dsn, autocommit=True) as connection:
+def managed_dsn(managed_sandbox):
+    """A database with pglof but no PL/Python, as its owner, who is no superuser."""
+    return managed_sandbox.dsn
+
+
+@pytest.fixture
+def managed_db(managed_sandbox):
+    with managed_sandbox.connect(managed_sandbox.dsn, autocommit=True) as connection:
         yield connection
 
 
@@ -186,7 +190,10 @@ def client(request, kernels):
     from pglof.client import Client
 
     messages = []
-    dsn = request.getfixturevalue("dsn" if request.param == "in_server" else "managed_dsn")
-    with Client(dsn, messages.append) as client:
+    name = "sandbox" if request.param == "in_server" else "managed_sandbox"
+    sandbox = request.getfixturevalue(name)
+    with connecting_by(sandbox.connect):
+        client = Client(sandbox.dsn, messages.append)
+    with client:
         client.messages, client.sql = messages, client.connection.execute
         yield client

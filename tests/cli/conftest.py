@@ -9,11 +9,11 @@ import sys
 import time
 
 import numpy as np
-import psycopg
 import pytest
 from click.testing import CliRunner
 
 from pglof.cli import main
+from tests.support.backends import connecting_by
 from tests.support.tables import load
 
 
@@ -79,21 +79,25 @@ def hear_interrupts():
     signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 
-def shell(dsn):
-    with psycopg.connect(dsn, autocommit=True) as connection:
-        pglof = Shell(dsn, connection)
+def shell(sandbox):
+    """Each command that runs in this process connects anew, to a backend that may be reused."""
+    with (
+        sandbox.connect(sandbox.dsn, autocommit=True) as connection,
+        connecting_by(sandbox.connect),
+    ):
+        pglof = Shell(sandbox.dsn, connection)
         yield pglof
         for process in pglof.processes:
             with process:
                 process.kill()
 
 
-@pytest.fixture(params=["dsn", "managed_dsn"])
+@pytest.fixture(params=["sandbox", "managed_sandbox"], ids=["dsn", "managed_dsn"])
 def pglof(request, kernels):
     yield from shell(request.getfixturevalue(request.param))
 
 
 @pytest.fixture
-def superuser(dsn):
+def superuser(sandbox):
     """For what needs an extension, or is the same in both kinds of database."""
-    yield from shell(dsn)
+    yield from shell(sandbox)

@@ -29,9 +29,9 @@ def test_any_columns_and_any_key(pglof):
         assert geometries(pglof, "scores", f"t{number}", "--top", 1, *options) == [FLIPPED]
 
 
+@pytest.mark.postgis
 def test_postgis(superuser):
     superuser.sql(
-        "CREATE EXTENSION postgis;"
         "CREATE TABLE shapes AS SELECT id, ST_Point(lon, lat, 4326)::geography AS at FROM sites"
     )
     assert geometries(superuser, "scores", "shapes", "--top", 1) == [FLIPPED]

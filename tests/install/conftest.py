@@ -7,6 +7,12 @@ from click.testing import CliRunner
 from pglof.cli import main
 
 
+@pytest.fixture(autouse=True)
+def fresh(request):
+    """What an install has done shows only in a backend that has not loaded pglof before."""
+    request.applymarker("fresh")
+
+
 @pytest.fixture
 def pglof():
     """Runs the command, and checks its exit code."""

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from tests.support.backends import connecting_by
 from tests.support.tables import load
 
 
@@ -15,5 +16,8 @@ def points():
 
 
 @pytest.fixture
-def sites(db, points):
+def sites(sandbox, db, points):
+    """The table, for libraries whose own connections then reuse the sandbox's backends."""
     load(db, "sites", points, ["odd", "even"] * 150)
+    with connecting_by(sandbox.connect):
+        yield

@@ -3,10 +3,11 @@
 import re
 
 import psycopg
+import pytest
 
 
-def test_the_examples_run(pytestconfig, monkeypatch, dsn, db, sites):
-    db.execute("CREATE EXTENSION postgis")
+@pytest.mark.postgis
+def test_the_examples_run(pytestconfig, monkeypatch, dsn, sites):
     for name, value in psycopg.conninfo.conninfo_to_dict(dsn).items():
         monkeypatch.setenv("PGDATABASE" if name == "dbname" else f"PG{name.upper()}", value)
     page = (pytestconfig.rootpath / "docs" / "python.md").read_text()

@@ -3,20 +3,19 @@
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
-import psycopg
 import pytest
 
 from pglof.install.installer import install
-from tests.conftest import PG_VERSION, SETTINGS
+from tests.support.servers import PG_VERSION, SETTINGS
 
 
 @pytest.fixture
-def connect(dsn):
+def connect(sandbox):
     """Opens another connection: to this test's database, unless it is given a DSN."""
     with ExitStack() as stack:
 
-        def opened(target=dsn):
-            connection = psycopg.connect(target, autocommit=True)
+        def opened(target=sandbox.dsn):
+            connection = sandbox.connect(target, autocommit=True)
             stack.callback(connection.close)
             return connection
 

@@ -9,7 +9,8 @@ from psycopg.conninfo import make_conninfo
 
 from pglof.client import Client
 from pglof.install.installer import install
-from tests.conftest import administer, unique
+from tests.support.backends import Backends
+from tests.support.servers import administer, unique
 from tests.support.smoke import value
 from tests.support.tracked import make_sites, points
 
@@ -40,9 +41,16 @@ def encoded_dsn(request, server, kernels):
         yield make_conninfo(dsn, client_encoding=request.param[1])
 
 
+@pytest.fixture(scope="module")
+def backends(encoded_dsn):
+    kept = Backends()
+    yield kept
+    kept.close()
+
+
 @pytest.fixture
-def encoded(encoded_dsn):
-    with psycopg.connect(encoded_dsn) as connection, connection.transaction(force_rollback=True):
+def encoded(encoded_dsn, backends):
+    with backends.connect(encoded_dsn) as connection, connection.transaction(force_rollback=True):
         connection.execute(PLACES)
         yield connection
 
@@ -147,9 +155,9 @@ def test_a_client_computes_for_a_database_of_another_encoding(server, kernels, e
         assert top == "Müll" and "Müll" in client.call("scores", source=view, top=2).columns["key"]
 
 
+@pytest.mark.postgis
 def test_an_error_that_is_cut_in_mid_letter_harms_nothing(db):
     db.execute(
-        "CREATE EXTENSION postgis;"
         "CREATE TABLE texts AS SELECT 1 AS id, 'Zürich' AS wkt;"
         "CREATE VIEW shapes AS SELECT id, wkt::geometry FROM texts"
     )
@@ -171,6 +179,7 @@ def test_other_python_functions_still_decode_strictly(db):
             db.execute(query)
 
 
+@pytest.mark.fresh
 def test_a_call_from_a_parallel_query_is_refused_and_harms_nothing(server, db):
     make_sites(db)
     db.execute(

@@ -9,7 +9,7 @@ import pytest
 from pglof.client import Client
 from pglof.spec.errors import LofError
 from tests import oracle
-from tests.conftest import SETTINGS, administer
+from tests.support.servers import SETTINGS
 from tests.support.smoke import value
 from tests.support.tables import assert_equals_fresh
 from tests.support.tracked import (
@@ -34,10 +34,6 @@ def assert_refreshes(client, view="sites_lof"):
     assert status(client.connection, "is_fresh", view) is False
     client.call("refresh", source=view)
     assert_equals_fresh(client, view)
-
-
-def create_extension(server, client, name):
-    administer(server.dsn(client.connection.info.dbname), "CREATE EXTENSION {}", name)
 
 
 PARENTS = {
@@ -124,9 +120,9 @@ def load_shapes(client, first, last, shape="ST_Point(lon, lat, 4326)"):
     client.sql(f"INSERT INTO sites SELECT id, {shape} FROM ({points(first, last)}) AS p")
 
 
+@pytest.mark.postgis
 @pytest.mark.parametrize("rows", [30, 300])
-def test_the_metric_follows_the_srid_that_an_empty_table_gets(server, client, rows):
-    create_extension(server, client, "postgis")
+def test_the_metric_follows_the_srid_that_an_empty_table_gets(client, rows):
     client.sql("CREATE TABLE sites (id int PRIMARY KEY, geom geometry)")
     client.call("track", source="sites", k=5)
     client.call("track", source="sites", k=5, metric="euclidean", name="flat")
@@ -144,8 +140,8 @@ def test_the_metric_follows_the_srid_that_an_empty_table_gets(server, client, ro
         assert client.call("scores", source="sites_lof").columns["lof"] == plain
 
 
-def test_a_first_row_of_another_srid_fails_the_refresh_as_it_fails_lof_scores(server, client):
-    create_extension(server, client, "postgis")
+@pytest.mark.postgis
+def test_a_first_row_of_another_srid_fails_the_refresh_as_it_fails_lof_scores(client):
     client.sql("CREATE TABLE sites (id int PRIMARY KEY, geom geometry)")
     load_shapes(client, 1, 30)
     client.call("track", source="sites", k=5)
@@ -156,11 +152,11 @@ def test_a_first_row_of_another_srid_fails_the_refresh_as_it_fails_lof_scores(se
         client.call("refresh", source="sites")
 
 
+@pytest.mark.postgis
 @pytest.mark.parametrize(
     ("srid", "unit", "meridian"), [(4807, 0.9, 2.33722917), (4805, 1, -17.6666666666667)]
 )
-def test_an_srids_unit_and_meridian_are_applied(server, client, srid, unit, meridian):
-    create_extension(server, client, "postgis")
+def test_an_srids_unit_and_meridian_are_applied(client, srid, unit, meridian):
     given = np.random.default_rng(0).uniform([80, -180], [90, 180], (60, 2)) / unit
     client.sql("CREATE TABLE sites (id int PRIMARY KEY, geom geometry)")
     for key, (y, x) in enumerate(given.tolist()):

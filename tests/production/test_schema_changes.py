@@ -4,7 +4,7 @@ import psycopg
 import pytest
 
 from pglof.install.installer import install
-from tests.conftest import database
+from tests.support.servers import database
 from tests.support.smoke import value
 from tests.support.tracked import (
     add,
@@ -120,6 +120,7 @@ def test_a_change_that_ends_tracking_fails_no_write_and_says_how_to_mend_it(db):
         assert leftovers(db) == []
 
 
+@pytest.mark.fresh
 def test_reassigned_ownership_fails_no_write_and_install_mends_it(dsn, db, owner, role):
     track_sites(owner)
     heir = role("heir")
@@ -150,6 +151,7 @@ def test_a_dropped_or_swapped_table_leaves_no_orphan(db):
     assert leftovers(db) == []
 
 
+@pytest.mark.fresh
 def test_a_publication_of_all_tables_stops_nothing(dsn, db):
     db.execute("CREATE PUBLICATION everything FOR ALL TABLES")
     track_sites(db)

@@ -5,8 +5,11 @@ import threading
 from contextlib import contextmanager
 from pathlib import Path
 
+from tests.support.backends import Borrowed
+
 
 def megabytes(db, field):
+    assert not isinstance(db, Borrowed), "mark the test fresh: a used backend hides a rise"
     status = Path(f"/proc/{db.info.backend_pid}/status").read_text()
     return int(re.search(rf"{field}:\s+(\d+)", status)[1]) / 1024
 

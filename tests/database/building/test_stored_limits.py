@@ -3,8 +3,8 @@
 import psycopg
 import pytest
 
-from tests.conftest import database
 from tests.support.memory import megabytes
+from tests.support.servers import database
 from tests.support.smoke import value
 from tests.support.tracked import builds
 
@@ -47,9 +47,13 @@ def tracked_template(server, template):
 
 
 @pytest.fixture
-def dsn(server, tracked_template):
-    with database(server, tracked_template) as name:
-        yield server.dsn(name)
+def db(server, tracked_template):
+    """A new backend, whose peak no earlier test has raised."""
+    with (
+        database(server, tracked_template) as name,
+        psycopg.connect(server.dsn(name), autocommit=True) as connection,
+    ):
+        yield connection
 
 
 def within_limit(db, query):

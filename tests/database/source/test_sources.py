@@ -73,10 +73,12 @@ def test_names_and_types_of_coordinates_change_no_score(client):
     check_spellings(client, SPELLINGS)
 
 
+@pytest.mark.fresh
 def test_postgis_and_pgvector_columns_change_no_score(extended):
     check_spellings(extended, WITH_EXTENSIONS)
 
 
+@pytest.mark.fresh
 def test_shapes_that_do_not_fit_say_how_to_convert_them(extended):
     extended.sql(
         "CREATE TABLE t AS SELECT ST_Point(n, n * n, 4326) AS g FROM generate_series(1, 5) n"

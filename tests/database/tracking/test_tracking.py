@@ -63,10 +63,10 @@ def assert_follows_log(client, view="sites_lof"):
     assert_current(client, view)
 
 
+@pytest.mark.fresh
+@pytest.mark.postgis
 def test_views_keep_the_names_and_types_of_every_key_and_coordinate(server, client):
-    as_superuser(
-        server, client, "CREATE EXTENSION citext; CREATE EXTENSION postgis; CREATE EXTENSION vector"
-    )
+    as_superuser(server, client, "CREATE EXTENSION citext")
     client.sql("SET DateStyle = 'ISO, DMY'; SET TimeZone = 'Asia/Kathmandu'")
     shapes = [(key, LAT_LON) for key in KEYS] + [(ID, place) for place in COORDINATES]
     for at, (key, place) in enumerate(shapes):

@@ -50,6 +50,7 @@ HUNGRY = {
 }
 
 
+@pytest.mark.fresh
 @pytest.mark.parametrize("name", HUNGRY)
 def test_the_backend_stays_within_the_limit_as_it_refuses(db, name):
     query, k = HUNGRY[name]
@@ -61,6 +62,7 @@ def test_the_backend_stays_within_the_limit_as_it_refuses(db, name):
     assert peak_megabytes(db) - before < 110
 
 
+@pytest.mark.fresh
 @pytest.mark.parametrize(
     "call",
     [
@@ -105,6 +107,7 @@ LONG_KEYS = {
 }
 
 
+@pytest.mark.fresh
 @pytest.mark.parametrize(
     ("keys", "call"),
     [
@@ -130,6 +133,7 @@ def test_long_keys_stay_within_the_limit(db, keys, call):
         assert db.execute(same).fetchone() == (rows,)
 
 
+@pytest.mark.fresh
 def test_a_refresh_of_long_keys_stays_within_the_limit(db):
     rows = "SELECT repeat(md5(n::text), %s), random(), random() FROM generate_series(%s::int, %s) n"
     db.execute("CREATE TABLE v (id text PRIMARY KEY, x float8, y float8)")
@@ -181,6 +185,7 @@ def test_more_values_than_one_array_holds_are_scored(db):
     assert db.execute(found).fetchone() == (43_999, 77)
 
 
+@pytest.mark.fresh
 def test_no_thread_outlives_a_call(db):
     db.execute(
         "CREATE VIEW v AS SELECT random() AS x, random() AS y FROM generate_series(1, 99000)"

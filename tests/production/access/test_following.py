@@ -7,7 +7,7 @@ from psycopg.errors import InsufficientPrivilege
 
 from pglof.client import Client
 from pglof.spec.errors import LofError
-from tests.conftest import administer, create_role
+from tests.support.servers import administer, create_role
 from tests.support.smoke import value
 from tests.support.tracked import (
     add,

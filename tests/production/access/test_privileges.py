@@ -9,7 +9,7 @@ from psycopg.errors import InsufficientPrivilege
 
 from pglof.client import Client
 from pglof.spec.errors import LofError
-from tests.conftest import administer, create_role
+from tests.support.servers import administer, create_role
 from tests.support.smoke import value
 from tests.support.tracked import (
     add,
@@ -174,6 +174,7 @@ def test_set_role_leaves_nothing_of_the_role_before(db, role):
     assert_sees_all(db)
 
 
+@pytest.mark.fresh
 def test_default_privileges_do_not_open_the_storage(db, owner, role):
     other = role()
     for connection in (db, owner):
@@ -306,6 +307,7 @@ def test_odd_names_stay_names(db):
     assert leftovers(db) == []
 
 
+@pytest.mark.fresh
 def test_a_callers_search_path_and_temporary_objects_change_nothing(db):
     make_sites(db)
     failing = "LANGUAGE plpgsql AS 'BEGIN RAISE division_by_zero; END'"

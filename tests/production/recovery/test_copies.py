@@ -6,8 +6,8 @@ from psycopg.conninfo import make_conninfo
 
 from pglof.install import state
 from pglof.install.installer import install
-from tests.conftest import SETTINGS, database
 from tests.support.installed import pretend
+from tests.support.servers import SETTINGS, database
 from tests.support.smoke import value
 from tests.support.tracked import (
     add,
@@ -151,6 +151,7 @@ def test_a_standby_serves_the_views_and_the_calls_that_write_nothing(
     assert_current(standby)
 
 
+@pytest.mark.fresh
 def test_an_upgrade_keeps_views_and_grants_and_equals_a_fresh_install(server, dsn, db, owner, role):
     def schema():
         text = server.run("pg_dump", "--schema-only", db.info.dbname).stdout

@@ -8,8 +8,8 @@ import psycopg
 import pytest
 
 from pglof.install.runtime.shipping import Runtime
-from tests.conftest import SETTINGS
 from tests.support.installed import pretend
+from tests.support.servers import SETTINGS
 from tests.support.smoke import value
 from tests.support.tracked import (
     add,
@@ -110,6 +110,7 @@ def test_running_out_of_space_leaves_the_last_good_scores(db):
     assert_refreshes(db)
 
 
+@pytest.mark.fresh
 def test_a_missing_runtime_fails_no_write_and_no_read_of_stored_scores(db, connect):
     track_sites(db)
     before = stored(db), stored(db, "sites_lof_neighbors")
@@ -123,6 +124,7 @@ def test_a_missing_runtime_fails_no_write_and_no_read_of_stored_scores(db, conne
     assert status(fresh, "pending_changes") == 2
 
 
+@pytest.mark.fresh
 def test_writes_and_reads_start_no_python(db, connect):
     track_sites(db)
     plain = connect()
@@ -181,6 +183,7 @@ def usage(connection):
     return int(fields["RssAnon"].split()[0]), int(fields["Threads"])
 
 
+@pytest.mark.fresh
 @pytest.mark.parametrize("calls", [1000, pytest.param(20_000, marks=pytest.mark.soak)])
 def test_many_calls_on_one_connection_leak_no_memory_and_no_thread(db, calls):
     track_sites(db)

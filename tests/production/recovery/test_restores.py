@@ -7,7 +7,7 @@ from pglof.client import Client
 from pglof.install.installer import install
 from pglof.install.uninstaller import uninstall
 from pglof.spec.errors import LofError
-from tests.conftest import administer, database
+from tests.support.servers import administer, database
 from tests.support.smoke import value
 from tests.support.tracked import (
     add,
@@ -54,6 +54,7 @@ def test_a_schema_that_a_dump_leaves_out_loses_no_other_tracking(server, db, con
         assert "pglof_1" not in leftovers(restored)
 
 
+@pytest.mark.fresh
 def test_no_view_is_dropped_for_want_of_its_record_or_its_rule(dsn, db):
     track_sites(db)
     track_sites(db, table="other")
@@ -68,6 +69,7 @@ def test_no_view_is_dropped_for_want_of_its_record_or_its_rule(dsn, db):
     assert stored(db) == before
 
 
+@pytest.mark.fresh
 def test_a_restore_of_the_schema_alone_scores_and_install_mends_the_rest(
     server, dsn, owner, connect, dump
 ):
@@ -206,6 +208,7 @@ def test_the_documented_steps_restore_one_tracked_table(server, db, dump):
     assert stored(db) == before
 
 
+@pytest.mark.fresh
 def test_a_whole_database_can_be_restored_over_itself(server, db, connect, dump):
     track_sites(db)
     before, path = stored(db), dump("custom")

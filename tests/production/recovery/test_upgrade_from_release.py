@@ -11,7 +11,7 @@ from pglof.client import Client
 from pglof.install.installer import install
 from pglof.install.uninstaller import uninstall
 from pglof.spec.errors import LofError
-from tests.conftest import administer, create_role, database
+from tests.support.servers import administer, create_role, database
 from tests.support.smoke import value
 from tests.support.tables import assert_equals_fresh
 from tests.support.tracked import add, builds, leftovers, make_sites, points, status, stored
