@@ -58,6 +58,7 @@ def test_a_reset_removes_objects_grants_and_stray_connections(reused):
         "ALTER DATABASE {} SET work_mem = '99kB'",
         "REVOKE TEMPORARY ON DATABASE {} FROM PUBLIC",
         "CREATE EXTENSION citext",
+        "CREATE SCHEMA s; CREATE EXTENSION citext SCHEMA s",
     ],
 )
 def test_a_reset_notices_what_it_cannot_undo(reused, change):

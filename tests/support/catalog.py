@@ -53,6 +53,9 @@ class Catalog:
 
     def restore(self, connection):
         """Drop the new objects, and name whatever still differs."""
+        # An extension's library stays in the backends, and may remember the OIDs of its types.
+        if connection.execute("SELECT FROM pg_extension WHERE oid > %s", [self._mark]).rowcount:
+            return ["pg_extension"]
         drops = [drop for (drop,) in connection.execute(_DROPS, {"mark": self._mark})]
         connection.execute(";".join([*drops, "TRUNCATE pglof.tracked RESTART IDENTITY"]))
         return sorted(name for name, _ in self._digests(connection) - self._pristine)
