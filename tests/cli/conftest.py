@@ -3,16 +3,17 @@
 import csv
 import io
 import json
+import signal
 import subprocess
 import sys
 import time
 
 import numpy as np
-import psycopg
 import pytest
 from click.testing import CliRunner
 
 from pglof.cli import main
+from tests.support.backends import connecting_by
 from tests.support.tables import load
 
 
@@ -48,8 +49,9 @@ class Shell:
     def start(self, *arguments, **streams):
         command = [sys.executable, "-m", "pglof", *self.words(arguments)]
         streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **streams}
-        self.processes.append(subprocess.Popen(command, text=True, **streams))
-        return self.processes[-1]
+        process = subprocess.Popen(command, text=True, preexec_fn=hear_interrupts, **streams)
+        self.processes.append(process)
+        return process
 
     def wait_for(self, condition):
         deadline = time.monotonic() + 120
@@ -72,21 +74,30 @@ class Shell:
         )
 
 
-def shell(dsn):
-    with psycopg.connect(dsn, autocommit=True) as connection:
-        pglof = Shell(dsn, connection)
+def hear_interrupts():
+    """A shell's background job ignores SIGINT, and so would every command that it starts."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def shell(sandbox):
+    """Each command that runs in this process connects anew, to a backend that may be reused."""
+    with (
+        sandbox.connect(sandbox.dsn, autocommit=True) as connection,
+        connecting_by(sandbox.connect),
+    ):
+        pglof = Shell(sandbox.dsn, connection)
         yield pglof
         for process in pglof.processes:
             with process:
                 process.kill()
 
 
-@pytest.fixture(params=["dsn", "managed_dsn"])
+@pytest.fixture(params=["sandbox", "managed_sandbox"], ids=["dsn", "managed_dsn"])
 def pglof(request, kernels):
     yield from shell(request.getfixturevalue(request.param))
 
 
 @pytest.fixture
-def superuser(dsn):
+def superuser(sandbox):
     """For what needs an extension, or is the same in both kinds of database."""
-    yield from shell(dsn)
+    yield from shell(sandbox)
