@@ -75,6 +75,8 @@ END $$;
 """
 
 # One owner's record must not be able to break lof_status, or a client that shows it, for others.
+# So its options must be small, no deeper than an object of lists, and free of numbers that overflow
+# a float. Its lists of columns must be flat, equally long and free of NULL.
 IS_SOUND = """
     jsonb_typeof(options) = 'object' AND octet_length(options::text) < 1e6
     AND NOT options @? 'strict $.**{3}'

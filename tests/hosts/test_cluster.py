@@ -94,7 +94,7 @@ def test_a_worker_that_dies_after_its_commit_costs_only_a_retry(managed_dsn, das
         from pglof.hosts.cluster import _work
 
         result = _work(job, task, number, argument)
-        if task.__name__ == "_make_tiles" and number == 0 and not marker.exists():
+        if task.__name__ == "make_tiles" and number == 0 and not marker.exists():
             marker.touch()
             os.kill(os.getpid(), signal.SIGKILL)
         return result
@@ -111,8 +111,8 @@ def test_a_worker_that_dies_after_its_commit_costs_only_a_retry(managed_dsn, das
 
 DYING_CLIENT = """
 import os, sys
-from pglof import cluster
 from pglof.client import Client
+from pglof.hosts import cluster
 cluster.rebuild(Client(sys.argv[1]), "sites", sys.argv[2],
                 lambda step: step.startswith("Indexing") and os._exit(9))
 """

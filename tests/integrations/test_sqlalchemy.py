@@ -174,8 +174,8 @@ def test_pandas_reads_typed_columns(session, points):
     np.testing.assert_allclose(frame.sort_index().lof, pglof.lof(points, metric="haversine").lof)
 
 
+@pytest.mark.postgis
 def test_geopandas_reads_scores_beside_a_geometry(db, session, points):
-    db.execute("CREATE EXTENSION postgis")
     db.execute("CREATE TABLE pins AS SELECT id, ST_Point(lon, lat, 4326) AS geom FROM sites")
     pins = sa.table("pins", sa.column("id"), sa.column("geom"))
     scores = calls.lof_scores(pins, top=1)

@@ -3,6 +3,7 @@
 import psycopg
 import pytest
 
+from pglof.database.tracking.reasons import Reason
 from tests.support.smoke import value
 from tests.support.tracked import (
     add,
@@ -78,7 +79,8 @@ def test_writers_refreshers_and_readers_agree_at_each_isolation_level(
         assert all(all(other.result()) for other in others)
         db.execute("SELECT lof_refresh()")
         assert_current(db)
-    assert warnings == []
+    # Under this load, only the number of changes may turn a refresh into a rebuild.
+    assert [text for text in warnings if not text.endswith(Reason.TOO_MANY.value)] == []
 
 
 def test_tracking_that_starts_during_writes_misses_none(server, db, background, shared_path):

@@ -163,9 +163,9 @@ def test_any_key_and_coordinates_will_do(client, load_sites, written, selected, 
         ("ARRAY[lat, lon]::vector", "plane"),
     ],
 )
+@pytest.mark.postgis
 def test_extension_types_will_do(dsn, db, load_sites, contents, value, kind):
     load_sites(db)
-    db.execute("CREATE EXTENSION postgis; CREATE EXTENSION vector")
     db.execute(f"CREATE VIEW shapes AS SELECT id, {value} AS place FROM sites WHERE id < 403")
     db.execute("SELECT lof_track('shapes')")
     with Client(dsn) as client:

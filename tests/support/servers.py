@@ -9,6 +9,7 @@ from pathlib import Path
 
 import psycopg
 from psycopg import sql
+from pytest_postgresql.janitor import DatabaseJanitor
 
 from pglof.server import Server
 
@@ -65,11 +66,17 @@ def drop_database(server, name):
 
 @contextmanager
 def database(server, template="template0", owner=None):
-    name = create_database(server, template, owner)
-    try:
-        yield name
-    finally:
-        drop_database(server, name)
+    with DatabaseJanitor(
+        user=server.user,
+        password=server.password,
+        host=server.host,
+        port=server.port,
+        dbname=unique("test"),
+        template_dbname=template,
+    ) as janitor:
+        if owner:
+            administer(server.dsn(), "ALTER DATABASE {} OWNER TO {}", janitor.dbname, owner)
+        yield janitor.dbname
 
 
 def create_role(server, prefix):
