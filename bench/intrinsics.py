@@ -25,14 +25,19 @@ from bench import data
 from pglof.engine.runtime import simd
 
 K, RUNS = 10, 7
-TREE, PRODUCTS = "1M clustered points in 2-D", "50,000 points in 32-D"
-POINTS = {TREE: partial(data.clustered, 1_000_000), PRODUCTS: partial(data.blobs, 50_000, 32)}
+PLANE, TREE = "1M clustered points in 2-D", "200,000 points in 5-D"
+LARGE, PRODUCTS = "5M clustered points in 2-D", "50,000 points in 32-D"
+POINTS = {
+    PLANE: partial(data.clustered, 1_000_000),
+    LARGE: partial(data.clustered, 5_000_000),
+    TREE: partial(data.blobs, 200_000, 5),
+    PRODUCTS: partial(data.blobs, 50_000, 32),
+}
 USED_FOR = {
-    "scan_leaf": [TREE],
-    "sift": [TREE, PRODUCTS],
-    "prefetch": [TREE],
-    "lowest_bit": [TREE, PRODUCTS],
+    "sift": [PLANE, TREE],
+    "scan_leaf": [PLANE, TREE],
     "at_most": [PRODUCTS],
+    "prefetch": [LARGE],
 }
 
 

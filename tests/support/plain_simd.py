@@ -18,16 +18,6 @@ from pglof.engine.runtime.simd import LANES, LEAF
 
 
 @step
-def lowest_bit(mask: int) -> int:
-    """Shift left until no bit remains. LLVM turns this form of the loop into one instruction."""
-    position = 64
-    while mask:
-        mask <<= 1
-        position -= 1
-    return position
-
-
-@step
 def prefetch(array: NDArray[Any], place: int) -> None:
     """A prefetch is only a hint to the processor, so the plain version does nothing."""
 
@@ -53,7 +43,7 @@ def scan_leaf(
 
 @step
 def sift(best: Floats, best_ids: Index, at: int, squares: Floats, ids: Index, mask: int) -> None:
-    """An insertion sort. It calls the real `lowest_bit`, so that one intrinsic alone differs."""
+    """An insertion sort."""
     window, window_ids = best[at : at + LANES], best_ids[at : at + LANES]
     while mask:
         lane = np.uint64(simd.lowest_bit(mask))

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from pglof.engine.runtime.kernels import instruction
+from pglof.engine.runtime.kernels import instruction, step
 
 LEAF = 32  # The most points in a leaf of the k-d tree. `scan_leaf` always reads this many.
 LANES = 16  # The entries of a sorted list that `sift` keeps in registers.
@@ -43,14 +43,14 @@ def _bits(builder: Any, comparison: Any) -> Any:
     return builder.zext(builder.bitcast(comparison, ir.IntType(comparison.type.count)), _I64)
 
 
-@instruction
-def lowest_bit(typing: Any, mask: Any) -> Any:
-    """The position of the lowest bit that is set. The mask must not be zero."""
-
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], cgutils.true_bit)
-
-    return types.int64(types.int64), emit
+@step
+def lowest_bit(mask: int) -> int:
+    """The position of the lowest bit that is set. LLVM turns this loop into one instruction."""
+    position = 64
+    while mask:
+        mask <<= 1
+        position -= 1
+    return position
 
 
 @instruction

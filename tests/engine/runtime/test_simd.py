@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from pglof.engine.runtime import simd
-from pglof.engine.runtime.simd import LANES, LEAF
+from pglof.engine.runtime.simd import LANES
+from pglof.engine.search.tree import LEAF
 from tests.support import plain_simd
 
 TRIALS = 300
@@ -51,7 +52,7 @@ def signed(rng, values):
 
 
 def test_every_intrinsic_has_a_twin():
-    intrinsics = {n for n, f in vars(simd).items() if isinstance(f, type(simd.lowest_bit))}
+    intrinsics = {n for n, f in vars(simd).items() if isinstance(f, type(simd.sift))}
     assert intrinsics == {n for n, f in vars(plain_simd).items() if numba.extending.is_jitted(f)}
 
 
@@ -60,7 +61,7 @@ def test_lowest_bit_ignores_the_bits_above_it():
     for position in range(64):
         for above in (0, -1, *rng.integers(-(2**63), 2**63, 5)):
             mask = (np.int64(above) | 1) << position
-            assert agreed("lowest_bit", mask)[0] == position
+            assert callable_from_python(simd, "lowest_bit")(mask) == position
 
 
 def test_prefetch_changes_nothing():
