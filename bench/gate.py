@@ -5,27 +5,32 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import product
 
 import click
 import numpy as np
 
 from bench.data import geonames
-from pglof.engine import pipeline
-from pglof.engine.analysis import checks
+from pglof.engine.checking import judge, rules
+from pglof.engine.checking.atlas import Sites
+from pglof.engine.checking.claims import Vocabulary
+from pglof.engine.checking.evidence import NO_REGIONS, RegionColumns, TrustedRows
+from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.kernels import Floats, Index, Ints
-from pglof.engine.scoring import model
-from pglof.engine.scoring.baseline import predict
+from pglof.engine.scoring.model import Model
 from pglof.engine.settings import Settings
 from pglof.spec.options import Options
 from pglof.spec.problems import PROBLEMS
 
-SETTINGS = Settings.of(Options(k=20, metric="haversine"), for_check=True)
+SETTINGS = Settings.of(Options(metric="haversine"), for_check=True)
 SEED = 0
 NIGHTLY_SHARE = 0.005
 COUNTRIES = ("US", "MX", "BR", "DE", "FR", "IN", "AU")
 WORLD_SAMPLES = (10_000, 50_000)
 TERRITORIES = (("DE", "AT"), ("DE", "ES"), ("US", "CA"), ("US", "BR"))
-BAD_ROWS = (0, 5, 10, 20, 50, 200)
+BAD_ROWS = (0, 20, 200, 1000)
+GROUP_SIZES = (21, 100, 1000)
+NAMESAKES = 200
 
 # Each of these is its own repair, and is named as a hint names it.
 REPAIRABLE: dict[str, Callable[[Floats], Floats]] = {
@@ -42,17 +47,37 @@ MISTAKES = REPAIRABLE | {
 
 @dataclass(frozen=True)
 class Table:
-    """Places, each with the number of its partition."""
+    """Places, each with the number of its partition, and perhaps its region's name."""
 
     points: Floats
     groups: Index
+    regions: np.ndarray | None = None
 
     @classmethod
-    def whole(cls, points: Floats) -> Table:
-        return cls(points, np.zeros(len(points), np.int32))
+    def whole(cls, points: Floats, regions: np.ndarray | None = None) -> Table:
+        return cls(points, np.zeros(len(points), np.int32), regions)
 
     def rows(self, which: Ints) -> Table:
-        return Table(self.points[which], self.groups[which])
+        regions = None if self.regions is None else self.regions[which]
+        return Table(self.points[which], self.groups[which], regions)
+
+    def at(self, points: Floats) -> Table:
+        return Table(points, self.groups, self.regions)
+
+    @property
+    def dataset(self) -> Dataset:
+        return Dataset("places", self.points, self.groups, 1 + int(self.groups.max()))
+
+    def claims(self, columns: RegionColumns) -> list[Ints]:
+        if self.regions is None:
+            return []
+        return [columns.vocabularies[0].claims("\n".join(self.regions.tolist()), "\n")]
+
+    def columns(self) -> RegionColumns:
+        """As if the table had a column with a usual name, which the data must bear out."""
+        if self.regions is None:
+            return NO_REGIONS
+        return RegionColumns(["region"], False, [Vocabulary()])
 
 
 @dataclass
@@ -69,23 +94,25 @@ class Tally:
         return [f"{self.caught[mistake] / self.rows:.1%}" for mistake in MISTAKES]
 
 
-def fitted(table: Table, group_count: int = 1) -> model.Model:
-    return pipeline.fit(
-        pipeline.Dataset("places", table.points, table.groups, group_count),
-        SETTINGS,
-        must_score=False,
-    )
+def fitted(table: Table, group_count: int = 1) -> Model:
+    return judge.fit_for_check(table.dataset._replace(group_count=group_count), SETTINGS)
 
 
-def gate(baseline: model.Model, new: Table) -> checks.Failures:
-    """lof_check(new, baseline => ..., ignore => '{too_few_points}').
+def gate(model: Model, old: Table, new: Table) -> rules.Failures:
+    """lof_check(new, baseline => old, ignore => '{too_few_points}').
 
     A partition too small to score would fail clean and bad rows alike, so it catches nothing here.
     """
-    scores, known = predict(baseline, new.points, new.groups)
-    return checks.check(
-        checks.Evidence(baseline, new.points, new.groups, scores, known), {"too_few_points"}
-    )
+    columns = new.columns()
+    trusted = TrustedRows(Sites.of(SETTINGS.metric, old.points, old.groups, old.claims(columns)))
+    evidence = judge.against_baseline(model, trusted, new.dataset, new.claims(columns), columns)
+    return rules.check(evidence, {"too_few_points"})
+
+
+def self_check(table: Table) -> rules.Failures:
+    """lof_check(table), with no baseline."""
+    model, rows, columns = fitted(table, table.dataset.group_count), table.dataset, table.columns()
+    return rules.check(judge.against_themselves(model, rows, table.claims(columns), columns))
 
 
 def nights(table: Table, count: int) -> Iterator[tuple[Table, Table]]:
@@ -101,12 +128,12 @@ def measure(table: Table, count: int) -> Tally:
     tally = Tally()
     for old, new in nights(table, count):
         baseline = fitted(old, int(table.groups.max()) + 1)
-        clean = gate(baseline, new)
+        clean = gate(baseline, old, new)
         tally.rows += len(new.points)
         tally.failed_nights += bool(len(clean.rows))
         tally.failed_rows += len(clean.rows)
         for mistake, plant in MISTAKES.items():
-            failures = gate(baseline, Table(plant(new.points), new.groups))
+            failures = gate(baseline, old, new.at(plant(new.points)))
             tally.caught[mistake] += len(failures.rows)
             if mistake in REPAIRABLE:
                 tally.hints.update(verdict(hint, mistake) for hint in failures.hints)
@@ -121,10 +148,38 @@ def verdict(hint: str, mistake: str) -> str:
 
 
 def own_problems(table: Table) -> Counter[str]:
-    """lof_check(table), with no baseline."""
-    own = fitted(table, int(table.groups.max()) + 1)
-    found = checks.check(checks.Evidence(own, table.points, table.groups, own.row_scores()))
-    return Counter(PROBLEMS[at] for at in found.problems)
+    return Counter(PROBLEMS[at] for at in self_check(table).problems)
+
+
+def planted(table: Table, rows: Ints, points: Floats) -> tuple[float, float, int]:
+    """Move some rows, and check the table against itself.
+
+    Gives the shares of them that fail and that get their old place as a repair, and how many good
+    rows fail that passed before.
+    """
+    moved = table.points.copy()
+    moved[rows] = points
+    failures = self_check(table.at(moved))
+    is_moved = np.isin(failures.rows, rows)
+    is_mended = (failures.repairs == table.points[failures.rows]).all(axis=1)
+    blamed = np.setdiff1d(failures.rows[~is_moved], self_check(table).rows)
+    return is_moved.sum() / len(rows), is_mended.sum() / len(rows), len(blamed)
+
+
+def namesakes(table: Table) -> tuple[float, float, int]:
+    """Each of some rows is moved to a few kilometres from a place in any other region."""
+    assert table.regions is not None
+    random = np.random.default_rng(SEED)
+    rows, hosts = random.permutation(len(table.points))[: 20 * NAMESAKES].reshape(2, -1)
+    pairs = np.flatnonzero(table.regions[rows] != table.regions[hosts])[:NAMESAKES]
+    near = table.points[hosts[pairs]] + random.normal(size=(len(pairs), 2)) * 0.02
+    return planted(table, rows[pairs], near)
+
+
+def bad_group(table: Table, mistake: str, size: int) -> tuple[float, float, int]:
+    """So many rows, drawn from all over the table, have the one mistake."""
+    rows = np.random.default_rng(SEED).permutation(len(table.points))[:size]
+    return planted(table, rows, MISTAKES[mistake](table.points[rows]))
 
 
 def caught_despite(table: Table, bad_rows: int, count: int) -> float:
@@ -133,7 +188,7 @@ def caught_despite(table: Table, bad_rows: int, count: int) -> float:
     caught = rows = 0
     for old, new in nights(table, count):
         old.points[:bad_rows] = flip(old.points[:bad_rows])
-        caught += len(gate(fitted(old), Table(flip(new.points), new.groups)).rows)
+        caught += len(gate(fitted(old), old, new.at(flip(new.points))).rows)
         rows += len(new.points)
     return caught / rows
 
@@ -146,14 +201,18 @@ def show(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) ->
         click.echo(f"| {' | '.join(cells)} |")
 
 
-def tables_to_measure(points: Floats, countries: np.ndarray) -> dict[str, Table]:
+def tables_to_measure() -> dict[str, Table]:
+    points, countries, _ = geonames()
     tables = {code: Table.whole(points[countries == code]) for code in COUNTRIES}
-    world = Table(points, np.unique(countries, return_inverse=True)[1].astype(np.int32))
+    world = Table.whole(points, countries)
     order = np.random.default_rng(SEED).permutation(len(points))
     for size in (*WORLD_SAMPLES, len(points)):
         sample = world.rows(order[:size])
+        assert sample.regions is not None
         tables[f"World {size:,}"] = Table.whole(sample.points)
-        tables[f"World {size:,} by country"] = sample
+        tables[f"World {size:,} with country"] = sample
+        groups = np.unique(sample.regions, return_inverse=True)[1].astype(np.int32)
+        tables[f"World {size:,} by country"] = Table(sample.points, groups)
     return tables
 
 
@@ -172,20 +231,14 @@ def show_nights(tables: dict[str, Table], count: int) -> None:
         "Where the right repair is in the hint, for the flips and swaps that were caught",
         ("Table", *verdicts),
         (
-            (name, *(f"{t.hints[v] / t.hints.total():.1%}" for v in verdicts))
+            (name, *(f"{t.hints[v] / max(t.hints.total(), 1):.1%}" for v in verdicts))
             for name, t in tallies.items()
         ),
     )
 
 
-@click.command(help=__doc__)
-@click.option("--nights", "count", type=click.IntRange(1), default=90, show_default=True)
-def main(count: int) -> None:
-    points, countries = geonames()
-    tables = tables_to_measure(points, countries)
-    show_nights(tables, count)
-
-    problems = ("misplaced", "outlier", "null_island", "too_few_points")
+def show_own_problems(tables: dict[str, Table]) -> None:
+    problems = ("misplaced", "wrong_region", "outlier", "null_island", "too_few_points")
     found = {name: own_problems(table) for name, table in tables.items()}
     show(
         "Clean rows that fail when a table is checked against itself",
@@ -193,15 +246,40 @@ def main(count: int) -> None:
         ((name, len(tables[name].points), *(n[p] for p in problems)) for name, n in found.items()),
     )
 
+
+def show_planted(tables: dict[str, Table]) -> None:
+    points, countries, states = geonames()
+    with_states = {
+        f"{code} with state": Table.whole(points[countries == code], states[countries == code])
+        for code in COUNTRIES
+    }
+    worlds = {name: table for name, table in tables.items() if table.regions is not None}
+    found = {name: namesakes(table) for name, table in (with_states | worlds).items()}
+    show(
+        f"{NAMESAKES} namesakes, with no baseline",
+        ("Table", "Caught", "Good rows blamed"),
+        ((name, f"{caught:.1%}", blamed) for name, (caught, _, blamed) in found.items()),
+    )
+    names = [*COUNTRIES, *list(worlds)[-1:]]
+    rows = []
+    for name, size in product(names, GROUP_SIZES):
+        each = [bad_group(tables[name], mistake, size) for mistake in REPAIRABLE]
+        shares = (f"{caught:.0%} ({mended:.0%})" for caught, mended, _ in each)
+        rows.append((name, size, *shares, sum(blamed for *_, blamed in each)))
+    header = ("Table", "Rows", *REPAIRABLE, "Good rows blamed")
+    show("Groups with one mistake, with no baseline: caught (and rightly repaired)", header, rows)
+
+
+def show_loads(tables: dict[str, Table], count: int) -> None:
+    points, countries, _ = geonames()
     loads = []
     for old, new in TERRITORIES:
         load = Table.whole(points[countries == new])
-        failed = gate(fitted(tables[old]), load).problems
+        failed = gate(fitted(tables[old]), tables[old], load).problems
         misplaced = np.count_nonzero(failed == PROBLEMS.index("misplaced"))
         size = len(load.points)
         loads.append((old, new, size, f"{len(failed) / size:.1%}", f"{misplaced / size:.1%}"))
     show("A first, clean load", ("Baseline", "Load", "Rows", "Failed", "As misplaced"), loads)
-
     show(
         "Flipped latitudes caught, by the number already in the baseline",
         ("Table", *map(str, BAD_ROWS)),
@@ -210,6 +288,16 @@ def main(count: int) -> None:
             for code in ("US", "DE")
         ),
     )
+
+
+@click.command(help=__doc__)
+@click.option("--nights", "count", type=click.IntRange(1), default=90, show_default=True)
+def main(count: int) -> None:
+    tables = tables_to_measure()
+    show_nights(tables, count)
+    show_own_problems(tables)
+    show_planted(tables)
+    show_loads(tables, count)
 
 
 if __name__ == "__main__":

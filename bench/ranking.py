@@ -49,7 +49,7 @@ def tasks() -> Iterator[tuple[str, Callable[[int], Task]]]:
     yield "Wine, class 0", partial(rare_class, datasets.load_wine, 0, "standard")
     yield "Iris, virginica", partial(rare_class, datasets.load_iris, 2, "standard")
     yield "Digits, 8", partial(rare_class, datasets.load_digits, 8, None)
-    points, countries = geonames()
+    points, countries, _ = geonames()
     for code, mistake, count in (
         ("DE", "flip the sign of latitude", 5),
         ("DE", "flip the sign of latitude", 30),

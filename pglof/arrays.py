@@ -20,7 +20,7 @@ from pglof.engine.runtime.kernels import Floats, Index, Mask
 from pglof.engine.scoring.model import Model
 from pglof.engine.settings import Settings
 from pglof.spec.errors import LofError, LofWarning
-from pglof.spec.options import DEFAULT_K, Options, check_dimensions
+from pglof.spec.options import Options, check_dimensions
 from pglof.spec.wording import Wording, worded_for
 
 # The number of each group, by its label.
@@ -91,7 +91,7 @@ class Result(Scores):
 
 def lof(
     points: ArrayLike,
-    k: int = DEFAULT_K,
+    k: int | None = None,
     metric: str = "euclidean",
     *,
     partition_by: ArrayLike | None = None,

@@ -97,6 +97,11 @@ def score_group(points, new, k, k_max, metric, duplicates, method, scale, compon
     if components:
         table[table <= 1e-14 * sizes[:, None]] = 0
     location_of = (table[: len(rows)] == 0).argmax(axis=1).tolist()
+    if k is None and k_max is None:
+        if len(set(location_of)) < 5:
+            return [None] * (len(points) + len(new))
+        k = min(20, (len(set(location_of)) - 1) // 2)
+    k = k or 20
     if len(rows if duplicates == "keep" else set(location_of)) <= (k_max or k):
         return [None] * (len(points) + len(new))
     if duplicates == "collapse":
@@ -141,7 +146,7 @@ def flag_rule(scores, threshold, contamination, method):
 
 def lof(
     points,
-    k=20,
+    k=None,
     metric="euclidean",
     *,
     k_max=None,

@@ -53,4 +53,6 @@ def options(rng, local=False):
         chosen["threshold"] = 1.5123
     if not local and chosen["metric"] == "euclidean" and rng.random() < 0.4:
         chosen["scale"] = str(rng.choice(["minmax", "standard", "robust"]))
+    if "k_max" not in chosen and chosen["k"] == 5:
+        chosen["k"] = None
     return chosen

@@ -20,7 +20,7 @@
 {% macro call_sql(function, relation, arguments) -%}
     {{ pglof.qualified(function) }}({{ pglof.literal(relation | string) }}
     {%- for name, value in arguments.items() -%}
-        {%- set is_one_name = name in ('columns', 'partition_by', 'ignore') and value is string -%}
+        {%- set is_one_name = name in ('columns', 'partition_by', 'ignore', 'regions') and value is string -%}
         , {{ adapter.quote(name) }} => {{ pglof.literal([value] if is_one_name else value) }}
     {%- endfor -%}
     )
@@ -47,9 +47,9 @@
 {# A FROM item with the rows that a function gives for a ref, or with none under --empty. #}
 {% macro rows_of(function, given, arguments) -%}
     {%- set relation = pglof.relation_name(function, given) -%}
-    {%- if arguments.get('baseline') -%}
-        {%- do arguments.update(baseline=pglof.relation_name(function, arguments.baseline)) -%}
-    {%- endif -%}
+    {%- for name in ('baseline', 'accepted') if arguments.get(name) -%}
+        {%- do arguments.update({name: pglof.relation_name(function, arguments[name])}) -%}
+    {%- endfor -%}
     {%- set call = pglof.call_sql(function, relation, arguments) -%}
     {#- Like dbt, --empty leaves alone a relation that is passed as a plain name. -#}
     {%- if flags.EMPTY and relation != given | string -%}

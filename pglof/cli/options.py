@@ -26,8 +26,6 @@ class Listed(click.ParamType[list[Any]]):
             items = next(csv.reader([value], skipinitialspace=True, strict=True))
         except csv.Error:
             self.fail(f"""cannot read {value!r}: write a,b or '"a, with a comma",b'""", param, ctx)
-        if not items:
-            self.fail("it is empty", param, ctx)
         return [self.item.convert(item, param, ctx) for item in items]
 
 
@@ -83,4 +81,4 @@ def _item_type(kind: Kind) -> click.ParamType[Any]:
 
 def _joined(_: click.Context, __: click.Parameter, lists: Sequence[list[Any]]) -> list[Any] | None:
     """An option for a list may be repeated. It is None when it is left out."""
-    return [value for values in lists for value in values] or None
+    return [value for values in lists for value in values] if lists else None

@@ -79,6 +79,9 @@ class Metric:
         """A distance as a sentence gives it."""
         return f"{distance:,.0f}" if 100 <= distance < 1e12 else f"{distance:.3g}"
 
+    def spoken_each(self, distances: Floats) -> list[str]:
+        return [self.spoken(distance) for distance in distances.tolist()]
+
     def _embed(self, coordinates: Floats, points: Floats, cause: Causes, lo: int, hi: int) -> None:
         _plain_points(coordinates, points, cause, lo, hi)
 
@@ -112,6 +115,12 @@ class Haversine(Metric):
         if distance >= 1000:
             return super().spoken(distance / 1000) + " km"
         return super().spoken(distance) + " m"
+
+    def spoken_each(self, distances: Floats) -> list[str]:
+        """Long distances are given in whole kilometres, so many of them read alike."""
+        shown = np.where(distances >= 100_000, distances.round(-3), distances)
+        distinct, which = np.unique(shown, return_inverse=True)
+        return list(np.array(super().spoken_each(distinct), object)[which])
 
     def _embed(self, coordinates: Floats, points: Floats, cause: Causes, lo: int, hi: int) -> None:
         _unit_vectors(coordinates, points, cause, lo, hi)

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.metrics import SCORABLE
 from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.runtime.resources import resources
 from pglof.engine.scoring import baseline, diagnosis
@@ -39,12 +38,14 @@ def fit(
     listener: Listener | None = None,
     *,
     must_score: bool = True,
+    warns: bool = True,
     lean: bool = False,
 ) -> Model:
     """Score the rows, and tell the listener, if there is one, about any that get no score.
 
     With `must_score`, it is an error if the columns look wrong, or if no row can be scored. A check
     and a tracked view do without that: a check lists such rows, and a tracked table may yet grow.
+    Without `warns`, the listener hears only of a k that is too large, and not of unscored rows.
     A `lean` model takes less memory, but cannot score new points.
     """
     started = time.perf_counter()
@@ -54,7 +55,11 @@ def fit(
     preparing = time.perf_counter() - started
     model = model_of(layout, settings, lean)
     model.seconds[0] += preparing
-    if listener is not None:
+    if listener is not None and not warns:
+        diagnosis.notice_small(
+            layout.group_sizes, settings, rows.name, rows.is_partitioned, listener
+        )
+    elif listener is not None:
         causes = diagnosis.count_causes(layout.cause)
         tell(rows.name, causes, layout.group_sizes, rows.is_partitioned, settings, listener)
     return model
@@ -82,11 +87,8 @@ def tell(
     listener: Listener,
 ) -> None:
     """The last step of `fit`. It takes only counts, so that a build by regions can share it."""
-    unscored = causes.copy()
-    unscored[SCORABLE] = sizes.rows[~sizes.are_scored(settings)].sum()
-    diagnosis.warn_unscored(int(causes.sum()), unscored, name, listener)
-    if is_partitioned:
-        diagnosis.notice_small_groups(sizes, settings, listener)
+    diagnosis.warn_unscored_rows(causes, sizes, settings, name, listener)
+    diagnosis.notice_small(sizes, settings, name, is_partitioned, listener)
 
 
 def predict(trusted: Baseline, rows: Dataset, listener: Listener) -> RowScores:

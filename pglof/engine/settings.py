@@ -3,15 +3,20 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
 
 from pglof.engine import stages
 from pglof.engine.methods import LOF, METHODS, Method
 from pglof.engine.metrics import EUCLIDEAN, METRICS, Metric
-from pglof.engine.runtime.kernels import Floats, Ints
+from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.search.shortlist import Lists
 from pglof.spec.errors import PAST_LIMIT, LofError
-from pglof.spec.options import DEFAULT_K, MAX_GRID, Options
+from pglof.spec.options import DEFAULT_K, FEWEST_LOCATIONS, MAX_GRID, Options
 from pglof.spec.wording import spelled
+
+_Count = TypeVar("_Count", int, Ints)
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,8 @@ class Settings:
     """Everything that decides a score, with nothing left to a default."""
 
     ks: tuple[int, ...]
+    # Whether k was left out. It is then the largest k, and a small group gets a lower one.
+    adapts_k: bool
     metric: Metric
     duplicates: str
     method: Method
@@ -29,13 +36,14 @@ class Settings:
 
     @classmethod
     def of(cls, options: Options, for_check: bool = False) -> Settings:
-        """A check has a higher default threshold than is_outlier has."""
+        """By default, a check has a higher threshold, and counts a pile of rows as one."""
         method = METHODS[options.method] if options.method else LOF
         usual = method.check_threshold if for_check else method.threshold
         settings = cls(
             ks=_ks(options.k or DEFAULT_K, options.k_max),
+            adapts_k=options.k is None and options.k_max is None,
             metric=METRICS[options.metric] if options.metric else EUCLIDEAN,
-            duplicates=options.duplicates or "distinct",
+            duplicates=options.duplicates or ("collapse" if for_check else "distinct"),
             method=method,
             threshold=usual if options.threshold is None else options.threshold,
             contamination=options.contamination,
@@ -55,10 +63,31 @@ class Settings:
         """Whether a score depends only on the rows near it."""
         return self.method.is_local and not self.fits_space
 
+    @property
+    def too_few(self) -> str:
+        """Why a row with usable coordinates can still have no score."""
+        if self.adapts_k:
+            return f"its group has under {FEWEST_LOCATIONS} locations"
+        return f"its group has too few locations for k = {self.ks[-1]}"
+
+    def group_ks(self, locations: Ints) -> Ints:
+        """The largest k of groups with so many locations. It is 0 where no k will do."""
+        if not self.adapts_k:
+            return np.full(len(locations), self.ks[-1])
+        return np.where(locations < FEWEST_LOCATIONS, 0, np.minimum(self.ks[-1], half(locations)))
+
     def neighborhoods(
-        self, lists: Lists, size: Floats, copies: Ints, new: bool = False
+        self,
+        lists: Lists,
+        size: Floats,
+        copies: Ints,
+        group_ks: Ints,
+        groups: Index,
+        new: bool = False,
     ) -> stages.Neighborhoods:
-        return stages.neighborhoods(lists, size, copies, self.ks, self.duplicates, new)
+        """`groups` has the group of each list, and `group_ks` is the result of that method."""
+        lowered = group_ks[groups] if (group_ks < self.ks[-1]).any() else group_ks[:0]
+        return stages.neighborhoods(lists, size, copies, self.ks, lowered, self.duplicates, new)
 
     def _refuse_conflicts(self) -> None:
         metric, method = self.metric, self.method
@@ -78,6 +107,11 @@ class Settings:
                 f"threshold = {self.threshold:g} flags nothing under method {method.name}",
                 f"{method.name} is a probability: pass a threshold below 1.",
             )
+
+
+def half(locations: _Count) -> _Count:
+    """The largest k at which rows can stand out. Nearer the whole count, all scores approach 1."""
+    return (locations - 1) // 2
 
 
 def _ks(k: int, k_max: int | None) -> tuple[int, ...]:

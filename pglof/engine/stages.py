@@ -27,11 +27,19 @@ class Neighborhoods(NamedTuple):
     own_copies: Ints  # The other rows at each p's own location.
     copies: Ints  # The rows at each location o.
     ks: Ints
+    # Unless it is empty, the one k of each p, in place of `ks`. A 0 means that p gets no score.
+    lowered: Ints
     counts_rows: bool  # Whether k counts rows, as under duplicates keep, rather than locations.
 
 
 def neighborhoods(
-    lists: Lists, size: Floats, copies: Ints, ks: Sequence[int], duplicates: str, new: bool = False
+    lists: Lists,
+    size: Floats,
+    copies: Ints,
+    ks: Sequence[int],
+    lowered: Ints,
+    duplicates: str,
+    new: bool = False,
 ) -> Neighborhoods:
     """Weigh lists by rows. A `new` point is not one of the rows at its own location."""
     own, known = np.zeros(len(size), np.int64), lists.own >= 0
@@ -42,7 +50,8 @@ def neighborhoods(
         own = copies.take(lists.own) - itself
     else:
         own[known] = copies[lists.own[known]] - itself
-    return Neighborhoods(lists, size, own, copies, np.array(ks, np.int64), duplicates == "keep")
+    every_k = np.array(ks, np.int64)
+    return Neighborhoods(lists, size, own, copies, every_k, lowered, duplicates == "keep")
 
 
 def k_distance(near: Neighborhoods) -> Floats:
@@ -102,16 +111,17 @@ def _k_distance(near: Neighborhoods, result: Floats, lo: int, hi: int) -> None:
     lists, ks, by_row = near.lists, near.ks, near.counts_rows
     for p in range(lo, hi):
         at, end = lists.start[p], lists.start[p] + lists.length[p]
-        seen, distance = near.own_copies[p] if by_row else 0, 0.0
+        seen, distance, k = near.own_copies[p] if by_row else 0, 0.0, 0
         for column in range(len(ks)):
-            while by_row and seen < ks[column] and at < end:
+            k = near.lowered[p] if len(near.lowered) else ks[column]
+            while by_row and seen < k and at < end:
                 seen += near.copies[lists.neighbor[at]]
                 distance = lists.distance[at]
                 at += 1
-            if not by_row and at + ks[column] <= end:
-                seen, distance = ks[column], lists.distance[at + ks[column] - 1]
+            if not by_row and 0 < k <= end - at:
+                seen, distance = k, lists.distance[at + k - 1]
             result[p, column] = distance
-        if seen < ks[-1]:
+        if seen < k or k == 0:
             for column in range(len(ks)):
                 result[p, column] = math.nan
 

@@ -5,6 +5,9 @@ from __future__ import annotations
 import numpy as np
 
 from pglof.engine.analysis import explanation
+from pglof.engine.checking import judge, rules
+from pglof.engine.checking.claims import Vocabulary
+from pglof.engine.checking.evidence import RegionColumns
 from pglof.engine.methods import METHODS
 from pglof.engine.metrics import EUCLIDEAN, HAVERSINE, METRICS, with_signed_longitudes
 from pglof.engine.pipeline import Dataset, fit
@@ -46,6 +49,13 @@ def warm() -> None:
     baseline.predict(TileBaseline(tiles), points[:2], groups[:2])
     added = HAVERSINE.embed(points[:2] / 2)[0]
     rings.apply(tiles, tiled.addresses[:1], added, groups[:2], lambda: 99, 64)
+
+    settings = Settings.of(Options(metric=HAVERSINE.name, threshold=1), for_check=True)
+    columns = RegionColumns(["zone"], False, [Vocabulary()])
+    zones = ",".join(f"{longitude // 16}" for longitude in points[:, 1])
+    claims = [columns.vocabularies[0].claims(zones, ",")]
+    model = judge.fit_for_check(rows, settings)
+    rules.check(judge.against_themselves(model, rows, claims, columns))
 
     # These are so wide that the tree is built level by level.
     wide = Dataset.whole("the warm-up", rng.random((400, 800)))

@@ -24,7 +24,7 @@ def write_report(
     """Report on a table or view, with lof_scores' options. `top` rows get an explanation.
 
     A tracked view is read as of its last refresh, unless the options ask for other scores.
-    Anything else is scored once, in this process.
+    Anything else is scored in this process.
     """
     if top is not None and not 1 <= top <= MAX_TOP:
         raise LofError(f"top must be from 1 to {MAX_TOP:,}, not {top}")

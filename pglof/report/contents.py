@@ -62,7 +62,8 @@ def gather(overview: Overview, name: str, asked: Options, top: int | None) -> Co
         limits = overview.cutoffs(highest)
         # Each group has its own cut-off. The line starts at the lowest.
         threshold = float(min(limits[limits < highest.lof], default=threshold))
-    ks = settings.ks
+    ks = sorted({*overview.ks(highest).tolist()}) if settings.adapts_k else []
+    ks = ks or list(settings.ks)
     return {
         "source": name,
         "relation": overview.name_in_sql,

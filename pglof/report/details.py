@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from pglof.database.calls.overview import Overview
 from pglof.database.scored.scored_source import Picked
-from pglof.spec.problems import PROBLEMS
 
 NEIGHBORS = 50
 CONTRIBUTIONS = 6
@@ -17,7 +16,7 @@ CONTRIBUTIONS = 6
 
 def explain(overview: Overview, rows: Picked) -> tuple[list[dict[str, Any]], Picked]:
     """Each row's details, and the rows that their `neighbors` are places in."""
-    found, failures = overview.examine(rows)
+    found = overview.explanations(rows)
     listed = [each.locations[:NEIGHBORS] for each in found]
     locations = np.unique(np.concatenate([np.empty(0, np.int64), *listed]))
     names = overview.source.coordinates.axis_names
@@ -32,8 +31,9 @@ def explain(overview: Overview, rows: Picked) -> tuple[list[dict[str, Any]], Pic
         }
         for each, nearest in zip(found, listed, strict=True)
     ]
-    for row, problem, hint in zip(failures.rows, failures.problems, failures.hints, strict=True):
-        details[row].update(problem=PROBLEMS[problem], hint=hint)
+    for detail, verdict in zip(details, overview.problems(rows), strict=True):
+        if verdict:
+            detail["problem"], detail["hint"] = verdict
     return details, overview.scored.rows_at(locations)
 
 

@@ -13,22 +13,25 @@ def carrier_of(column: Column) -> str:
     """A type that is no number crosses as its text, for SQL to cast."""
     if column.choices or column.sql_type in ("bigint", "integer", "boolean"):
         return "int"
-    return "float" if column.sql_type == "float8" else "text"
+    return "float" if column.sql_type == "float8" or column.length else "text"
 
 
-def batch_fields(result: Columns) -> dict[str, str]:
-    """The field for each column, by its name: int1, int2, float1 and so on."""
+def batch_fields(result: Columns) -> dict[str, list[str]]:
+    """Each column's fields, such as int1 or float2. An array has a field for each element."""
     used: Counter[str] = Counter()
-    fields = {}
+    fields: dict[str, list[str]] = {}
     for column in result:
         carrier = carrier_of(column)
-        used[carrier] += 1
-        fields[column.name] = f"{carrier}{used[carrier]}"
+        first, used[carrier] = used[carrier] + 1, used[carrier] + (column.length or 1)
+        fields[column.name] = [f"{carrier}{at}" for at in range(first, used[carrier] + 1)]
     return fields
 
 
 def fields_of(carrier: str) -> list[str]:
     """All the fields of one kind: as many as the widest result needs."""
-    results = [call.result for call in CALLS.values() if call.is_long]
-    count = max([carrier_of(column) for column in result].count(carrier) for result in results)
+    count = max(
+        sum(column.length or 1 for column in call.result if carrier_of(column) == carrier)
+        for call in CALLS.values()
+        if call.is_long
+    )
     return [f"{carrier}{number}" for number in range(1, count + 1)]

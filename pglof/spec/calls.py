@@ -13,7 +13,7 @@ from typing import Any, ClassVar, NamedTuple
 from pglof.spec import columns as results
 from pglof.spec.columns import Columns
 from pglof.spec.errors import LofError
-from pglof.spec.options import Kind, Options, checked, declared
+from pglof.spec.options import Kind, Options, checked, column_names, declared
 from pglof.spec.problems import PROBLEMS, problem_names
 
 # A table or a view. It is an OID by the time that a call runs. Before that, it is a name, or in
@@ -175,13 +175,7 @@ class Tune(WithOptions, _Grids):
 
 
 @dataclass(frozen=True)
-class Check(WithOptions, _Source):
-    """A row for each source row that fails the data-quality check."""
-
-    function = "check"
-    result: ClassVar[Columns] = results.FAILURES
-    is_long = True
-
+class _Scope(WithOptions, _Source):
     baseline: Relation | None = field(
         default=None, metadata=declared("regclass", "A trusted relation to score the rows against.")
     )
@@ -189,24 +183,51 @@ class Check(WithOptions, _Source):
         default=None, metadata=declared("text[]", "Problems to leave out.", *PROBLEMS)
     )
 
+
+@dataclass(frozen=True)
+class _Tolerance(_Scope):
+    max_failures: int | None = field(
+        default=0, metadata=declared("integer", "Pass with up to this many failing rows.", least=0)
+    )
+
+
+@dataclass(frozen=True)
+class Checking(_Scope):
+    """The arguments that lof_check and lof_assert share."""
+
+    regions: Sequence[str] | None = field(
+        default=None,
+        metadata=declared(
+            "text[]", "Columns that say where a row belongs, coarsest first (found; empty: none)."
+        ),
+    )
+    accepted: Relation | None = field(
+        default=None, metadata=declared("regclass", "A relation of reviewed rows, which pass.")
+    )
+
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.ignore is not None:
             object.__setattr__(self, "ignore", problem_names(self.ignore))
+        if self.regions is not None:
+            object.__setattr__(self, "regions", column_names("regions", self.regions))
 
 
 @dataclass(frozen=True)
-class Assert(Check):
+class Check(Checking):
+    """A row for each source row that fails the data-quality check."""
+
+    function = "check"
+    result = results.FAILURES
+    is_long = True
+
+
+@dataclass(frozen=True)
+class Assert(Checking, _Tolerance):
     """Raises check_violation if more than `max_failures` rows fail lof_check."""
 
     function = "assert"
-    result = ()
-    is_long = False
     command = "check"
-
-    max_failures: int | None = field(
-        default=0, metadata=declared("integer", "Pass with up to this many failing rows.", least=0)
-    )
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,8 @@ class Column(NamedTuple):
     text_of: str | None = None
     # The only values of a text column. A call gives each row's place among them.
     choices: tuple[str, ...] = ()
+    # The length of every value of a float8[] column. A call gives a row of floats for each.
+    length: int | None = None
 
 
 Columns = tuple[Column, ...]
@@ -58,6 +60,7 @@ FAILURES = (
     LOF,
     Column("hint", "text"),
     _KEY,
+    Column("repair", "float8[]", length=2),
 )
 REFRESHED = (
     VIEW,

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple
 from pglof.spec.errors import PAST_LIMIT, LofError
 
 DEFAULT_K = 20
+# With k left out, a group needs this many locations to be scored.
+FEWEST_LOCATIONS = 5
 MAX_K = 1000
 MAX_DIMENSIONS = 2000
 MAX_GRID = 200
@@ -40,7 +42,7 @@ def _option(sql_type: str, help: str, *choices: str, least: int | None = None) -
 class Options:
     """What a caller asked for. None leaves the choice to a tracked view, or to the default."""
 
-    k: int | None = _option("integer", f"Neighbours to compare each row with ({DEFAULT_K}).")
+    k: int | None = _option("integer", f"Neighbours to compare with ({DEFAULT_K}, or less if few).")
     columns: Sequence[str] | None = _option("text[]", "Coordinate columns (found by name or type).")
     metric: str | None = _option("text", "Distance (from the columns).", "haversine", "euclidean")
     id_column: str | None = _option("text", "Column that names a row (the primary key).")
@@ -125,9 +127,11 @@ def checked(name: str, value: Any, kind: Kind) -> Any:
         if not isinstance(value, Real) and value not in ("NaN", "Infinity", "-Infinity"):
             raise LofError(f"{name} must be a number, not {value!r}")
         return float(value)
-    if kind.sql_type == "text[]":
-        names = (value,) if isinstance(value, str) else tuple(value)
-        if not all(isinstance(item, str) for item in names):
-            raise LofError(f"{name} must be a flat list of column names, with no NULL")
-        return names
-    return value
+    return column_names(name, value) if kind.sql_type == "text[]" else value
+
+
+def column_names(name: str, value: Any) -> tuple[str, ...]:
+    names = (value,) if isinstance(value, str) else tuple(value)
+    if not all(isinstance(item, str) for item in names):
+        raise LofError(f"{name} must be a flat list of column names, with no NULL")
+    return names

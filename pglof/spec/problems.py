@@ -11,6 +11,7 @@ PROBLEMS = (
     "null_island",
     "too_few_points",
     "misplaced",
+    "wrong_region",
     "outlier",
     "pile",
 )

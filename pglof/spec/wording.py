@@ -58,7 +58,8 @@ def spelled_call(name: str, source: str | None = None, **arguments: Any) -> str:
 
 def as_sql(value: Any) -> str:
     if isinstance(value, (list, tuple)):
-        return f"ARRAY[{', '.join(map(as_sql, value))}]"
+        # ARRAY[] would need a cast.
+        return f"ARRAY[{', '.join(map(as_sql, value))}]" if value else "'{}'"
     if isinstance(value, bool):
         return "true" if value else "false"
     return literal(value) if isinstance(value, str) else repr(value)

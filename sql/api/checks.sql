@@ -7,7 +7,9 @@ BEGIN ATOMIC @Check.rows@; END;
 COMMENT ON FUNCTION @public@.lof_check IS
 'The rows that fail a data-quality check, each with its problem and a hint:
 SELECT * FROM lof_check(''staging'', baseline => ''sites_lof''). threshold defaults to 10 here.
-baseline is a trusted relation to score against; ignore lists problems to leave out.
+baseline is a trusted relation to score against; ignore lists problems to leave out. regions are the
+columns that say where a row belongs, coarsest first (found by name; ''{}'' for none). accepted is a
+relation of reviewed rows, which pass. repair is (latitude, longitude) where one is named.
 Takes the options of lof_scores.';
 
 CREATE OR REPLACE FUNCTION @public@.lof_assert(@Assert.arguments@) RETURNS void

@@ -56,7 +56,8 @@ COMMENT ON FUNCTION @public@.lof_untrack IS
 SELECT lof_untrack(''sites'').';
 
 CREATE OR REPLACE VIEW @public@.lof_status (@status_columns@) AS
-SELECT t.view, t.source, (t.options ->> 'k')::integer AS k, t.options ->> 'metric' AS metric,
+SELECT t.view, t.source, coalesce((t.options ->> 'k')::integer, @default_k@) AS k,
+       t.options ->> 'metric' AS metric,
        t.options - 'k' - 'metric' AS options, t.rows, t.outliers,
        h.pending_changes, h.is_fresh, t.refreshed_at, h.problem
 FROM pglof.visible AS t, pglof.health(t) AS h

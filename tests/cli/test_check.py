@@ -19,13 +19,34 @@ def test_the_exit_status_is_the_verdict(pglof):
     assert "does not exist" in pglof("check", "no such", code=2).stderr
 
 
+def test_regions_and_accepted_rows_are_options(pglof):
+    pglof.sql(
+        "ALTER TABLE sites RENAME kind TO country; UPDATE sites SET country = 'DE';"
+        "INSERT INTO sites SELECT id + 100, lat - 8, lon - 15, 'ES' FROM sites WHERE id <= 60;"
+        "UPDATE sites SET (lat, lon) = (40.2, -3.7) WHERE id = 61;"
+        "CREATE TABLE passed AS SELECT id, lat, lon FROM sites WHERE id = 61"
+    )
+    assert "by country" in pglof("check", "sites", code=1).stderr
+    [row] = pglof.json("check", "sites", "--regions", "country", code=1)
+    assert (row["id"], row["problem"], row["repair"]) == (61, "wrong_region", None)
+    assert pglof("check", "sites", "--regions", "").stdout == ""
+    assert pglof("check", "sites", "--accepted", "passed").stdout == ""
+
+
+def test_a_repair_is_written_in_every_format(pglof):
+    assert pglof.json("check", "sites", code=1)[0]["repair"] == [48.25, 11.25]
+    assert pglof.csv("check", "sites", code=1)[0]["repair"] == "[48.25, 11.25]"
+    [feature] = pglof.json("check", "sites", format="geojson", code=1)["features"]
+    assert feature["properties"]["repair"] == [48.25, 11.25]
+
+
 def test_junit_is_written_on_a_failure_and_holds_any_key(pglof, tmp_path):
     pglof.sql("UPDATE sites SET kind = %s || id", "<é&\x01\uffff]]>")
     path = tmp_path / "check.xml"
     call = ("check", "sites", "--id-column", "kind", "--ignore", "pile", "-o", path)
     pglof(*call, code=1)
     suite = ElementTree.parse(path).find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), len(suite)) == ("6", "1", 6)
+    assert (suite.get("tests"), suite.get("failures"), len(suite)) == ("7", "1", 7)
     failure = suite.find("testcase[@name='misplaced']/failure")
     assert failure.text.startswith(r"key <é&\x01\uffff]]>61: ")
     pglof(*call, "--max-failures", 1)

@@ -17,6 +17,11 @@ pglof.lof(rng.random((3000, 40)), method="loop", partition_by=np.arange(3000) % 
 pglof.lof(np.round(rng.random((900, 3)), 1), components=2, scale="robust").predict([[0, 0, 0]])
 pglof.lof(rng.random(300, np.float32), duplicates="collapse").predict([1])
 pglof.tune(rng.random((300, 2)))
+from bench import gate
+places = np.vstack([rng.random((400, 2)) + 40, rng.random((400, 2)) + 20, [[-40.5, 40.5], [0, 9]]])
+table = gate.Table.whole(places, np.array([*"a" * 399, *"b" * 400, *"aaa"]))
+assert len(gate.self_check(table).rows) == 4
+assert len(gate.gate(gate.fitted(table), table, table.at(-places)).rows) > 700
 assert compiled() == before, compiled() - before
 """
 

@@ -72,6 +72,8 @@ def test_the_generic_test_fails_on_the_rows_that_lof_check_lists(dbt, dsn, db, s
         check("plain", {"store_failures": True}),
         check("ignoring", k=10, columns=["lat", "lon"], partition_by="kind", ignore=["misplaced"]),
         check("against", baseline="ref('trusted')"),
+        check("reviewed", regions="kind", accepted="ref('passed')"),
+        check("regionless", regions=[]),
         check("matching", {"where": "kind = 'odd'"}, id_column="id"),
         check("not_matching", {"where": "kind = 'even'"}, id_column="id"),
         check("keyless", {"where": "kind = 'odd'"}),
@@ -85,12 +87,14 @@ def test_the_generic_test_fails_on_the_rows_that_lof_check_lists(dbt, dsn, db, s
     models = {
         "places.sql": "SELECT * FROM sites",
         "trusted.sql": "SELECT * FROM sites WHERE lat > 0",
+        "passed.sql": "SELECT * FROM sites WHERE lat < 0",
         "fleeting.sql": "{{ config(materialized='ephemeral') }} SELECT * FROM sites",
         "pairs.sql": "SELECT id, point(lat, lon) AS a, point(lon, lat) AS b FROM sites",
         "schema.yml": {"version": 2, "models": described},
     }
     results = dbt(dsn, models, "build")
     expected = {"plain": 1, "ignoring": 0, "against": 1, "matching": 1, "not_matching": 0}
+    expected |= {"reviewed": 0, "regionless": 1}
     assert {name: results[name]["failures"] for name in expected} == expected
     assert results["on_column"]["failures"] == 1
     assert "needs id_column" in results["keyless"]["message"]

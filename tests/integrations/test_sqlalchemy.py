@@ -138,6 +138,13 @@ def test_a_check_lists_rows_and_an_assert_raises(session):
         session.execute(sa.select(calls.lof_assert(Site, baseline=Site)))
 
 
+def test_a_check_takes_regions_and_accepted_rows_and_gives_repairs(session):
+    failures = calls.lof_check(Site, regions=["kind"])
+    assert session.execute(sa.select(failures.c.id, failures.c.repair[1] > 0)).all() == [(7, True)]
+    session.execute(sa.text("CREATE TABLE passed AS SELECT * FROM sites WHERE id = 7"))
+    session.execute(sa.select(calls.lof_assert(Site, regions=[], accepted="passed")))
+
+
 def test_tracking_from_start_to_end(session):
     status = calls.lof_status()
     state = sa.select(status.c.view, status.c.k, status.c.rows, status.c.is_fresh)

@@ -175,7 +175,9 @@ def test_extension_types_will_do(dsn, db, load_sites, contents, value, kind):
             assert found["highest"]["rows"]["values"][0] == [-50, 10]
 
 
-def test_a_table_is_scored_once_and_a_tracked_view_never(client, load_sites, contents, monkeypatch):
+def test_a_tracked_view_is_scored_again_only_for_the_check(
+    client, load_sites, contents, monkeypatch
+):
     load_sites(client.connection)
     client.call("track", source="sites")
     fits, fit = [], pipeline.fit
@@ -183,9 +185,9 @@ def test_a_table_is_scored_once_and_a_tracked_view_never(client, load_sites, con
         pipeline, "fit", lambda *given, **named: fits.append(1) or fit(*given, **named)
     )
     assert contents(client, "sites_lof", threshold=1.1)["threshold"] == 1.1
-    assert not fits
-    contents(client, "sites")
     assert len(fits) == 1
+    contents(client, "sites")
+    assert len(fits) == 1 + 2
 
 
 def test_a_stale_view_is_shown_as_it_was_refreshed(client, load_sites, contents):

@@ -6,7 +6,7 @@ from dataclasses import fields
 import pytest
 
 from pglof.cli import main
-from pglof.engine.analysis.checks import RULES
+from pglof.engine.checking.rules import RULES
 from pglof.engine.methods import METHODS
 from pglof.engine.metrics import METRICS
 from pglof.spec.calls import CALLS, Assert, Scores, Track

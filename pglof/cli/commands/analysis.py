@@ -72,7 +72,7 @@ def predict(
     if point and output.format == "geojson":
         raise click.UsageError("GeoJSON is for the rows of CANDIDATES, not for --point.")
     with connect(dsn) as client:
-        if point:
+        if point is not None:
             output.show_call(client, "predict", point=point, partition=partition, **arguments)
         else:
             output.show_call(client, "predict_all", candidates=candidates, **arguments)

@@ -2,18 +2,25 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
+from pglof.database.judging.verdicts import verdicts_of
 from pglof.database.scored.opening import open_scored
 from pglof.database.scored.scored_source import Picked
+from pglof.database.source.keys import key_texts
 from pglof.database.wire.connection import Connection
-from pglof.engine.analysis import checks, explanation
+from pglof.engine.analysis import explanation
 from pglof.engine.analysis.explanation import Explanation
 from pglof.engine.metrics import SCORABLE
-from pglof.engine.runtime.kernels import Floats, Mask
-from pglof.engine.scoring.baseline import predict
-from pglof.engine.settings import Settings
+from pglof.engine.runtime.kernels import Floats, Ints, Mask
+from pglof.engine.runtime.resources import MemoryLimitError, released
+from pglof.spec.calls import Check
 from pglof.spec.options import Options
+from pglof.spec.problems import PROBLEMS
+
+_Name = tuple[str | None, bytes]
 
 
 class Overview:
@@ -21,7 +28,7 @@ class Overview:
 
     def __init__(self, db: Connection, oid: int, options: Options) -> None:
         self.scored = open_scored(db, oid, options, with_keys=True)
-        self.source = self.scored.source
+        self.source, self._check = self.scored.source, Check(oid, **options.given())
         self.name_in_sql: str = db.rows("SELECT $1::bigint::regclass::text AS name", oid)[0]["name"]
 
     def are_usable(self, coordinates: Floats) -> Mask:
@@ -33,14 +40,33 @@ class Overview:
         baseline, places = self.scored.baseline(rows.labels)
         return np.append(baseline.fitted.cutoffs, np.inf)[places[rows.groups]]
 
-    def examine(self, rows: Picked) -> tuple[list[Explanation], checks.Failures]:
-        """What lof_explain and lof_check would say of each row."""
+    def ks(self, rows: Picked) -> Ints:
+        """The largest k that each row is scored with."""
         baseline, places = self.scored.baseline(rows.labels)
-        groups = places[rows.groups]
-        explanations = explanation.explain(baseline, rows.coordinates, groups)
-        scores = predict(baseline, rows.coordinates, groups, new=False)[0]
-        settings = Settings.of(self.source.options, for_check=True)
-        if settings.contamination is None:
-            scores = scores._replace(is_outlier=scores.lof > settings.threshold)
-        evidence = checks.Evidence(baseline, rows.coordinates, groups, scores)
-        return explanations, checks.check(evidence)
+        return baseline.fitted.ks[places[rows.groups]]
+
+    def explanations(self, rows: Picked) -> list[Explanation]:
+        baseline, places = self.scored.baseline(rows.labels)
+        return explanation.explain(baseline, rows.coordinates, places[rows.groups])
+
+    def problems(self, rows: Picked) -> list[tuple[str, str] | None]:
+        """The problem and the hint that lof_check gives each row, if it fails."""
+        return [self._failing.get(name) for name in _names(rows.keys, rows.coordinates)]
+
+    @cached_property
+    def _failing(self) -> dict[_Name, tuple[str, str]]:
+        db = self.source.db
+        try:
+            with released():
+                _, keys, coordinates, failures = verdicts_of(db, self._check, is_quiet=True)
+        except MemoryLimitError as error:
+            db.notice(f"the report shows no problems from the check: {error.message}")
+            return {}
+        found = zip(failures.problems.tolist(), failures.hints, strict=True)
+        verdicts = ((PROBLEMS[problem], hint) for problem, hint in found)
+        return dict(zip(_names(key_texts(keys), coordinates), verdicts, strict=True))
+
+
+def _names(keys: list[str | None], coordinates: Floats) -> list[_Name]:
+    """A key may be shared, and a tracked row may have moved since its last refresh."""
+    return [(key, point.tobytes()) for key, point in zip(keys, coordinates, strict=True)]

@@ -15,6 +15,7 @@ from pglof.database.source.source import Source
 from pglof.database.stored.catalog import tracked_view
 from pglof.database.wire.connection import Connection
 from pglof.engine.pipeline import Dataset
+from pglof.engine.runtime.kernels import Index
 from pglof.engine.scoring.baseline import Baseline
 from pglof.spec.errors import LofError
 from pglof.spec.options import Options
@@ -52,13 +53,18 @@ def open_candidates(db: Connection, oid: int | None, like: Source, options: Opti
 
 def compared(trusted: ScoredSource, rows: Rows, name: str) -> tuple[Baseline, Dataset]:
     """The baseline for some new rows, and those rows with their groups numbered as it has them."""
-    source, coordinates = trusted.source, rows.coordinates
+    baseline, places = trusted.baseline(rows.labels)
+    return baseline, as_new_points(trusted.source, rows, name, places)
+
+
+def as_new_points(trusted: Source, rows: Rows, name: str, places: Index) -> Dataset:
+    """`places` has the baseline's number for each of the rows' groups."""
+    coordinates = rows.coordinates
     if np.isnan(coordinates).all():
         # A column of arrays that are all NULL has no length of its own.
-        coordinates = np.full((len(coordinates), source.coordinates.dimensions), np.nan)
-    refuse_other_length(coordinates.shape[1], name, source)
-    baseline, places = trusted.baseline(rows.labels)
-    return baseline, Dataset(name, coordinates, places[rows.groups])
+        coordinates = np.full((len(coordinates), trusted.coordinates.dimensions), np.nan)
+    refuse_other_length(coordinates.shape[1], name, trusted)
+    return Dataset(name, coordinates, places[rows.groups])
 
 
 def refuse_other_length(given: int, name: str, source: Source) -> None:

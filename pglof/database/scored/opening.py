@@ -18,22 +18,28 @@ from pglof.spec.options import Options
 
 
 def open_scored(
-    db: Connection,
-    oid: int | None,
-    options: Options,
-    *,
-    for_check: bool = False,
-    with_keys: bool = False,
+    db: Connection, oid: int | None, options: Options, *, with_keys: bool = False
 ) -> ScoredSource:
-    """For a check, a source that cannot be scored is no error: the rows being checked fail."""
-    tracked = tracked_view(db, oid)
-    source = tracked.open(db, options) if tracked else Source(db, describe(db, oid), options)
-    settings = Settings.of(source.options, for_check)
-    if tracked and (not options.given() or _has_same_stages(tracked.open(db), source)):
-        return StoredSource(tracked, source, settings)
+    source, stored = open_stored(db, oid, options)
+    if stored:
+        return stored
     rows = read_keyed(source, ordered=True) if with_keys else RowReader(source).all()
-    model = pipeline.fit(rows.named(source.label), settings, must_score=not for_check)
+    model = pipeline.fit(rows.named(source.label), source.settings, db, warns=False)
     return ComputedSource(source, rows, model)
+
+
+def open_stored(
+    db: Connection, oid: int | None, options: Options, *, for_check: bool = False
+) -> tuple[Source, StoredSource | None]:
+    """The source, and its stored scores if it is a tracked view that has those asked for."""
+    tracked = tracked_view(db, oid)
+    if tracked is None:
+        return Source(db, describe(db, oid), options), None
+    source = tracked.open(db, options)
+    if options.given() and not _has_same_stages(tracked.open(db), source):
+        return source, None
+    threshold = Settings.of(source.options, for_check).threshold
+    return source, StoredSource(tracked, source, replace(source.settings, threshold=threshold))
 
 
 def _has_same_stages(tracked: Source, asked: Source) -> bool:

@@ -17,7 +17,6 @@ from pglof.database.stored.generation import Generation
 from pglof.database.stored.stored_columns import key_match, stored_key, under_source_names
 from pglof.database.wire.fields import NULL_FLOAT, Field, unnested
 from pglof.engine.runtime.kernels import Floats, Index, Ints
-from pglof.engine.scoring.baseline import Baseline
 from pglof.engine.settings import Settings
 from pglof.engine.tiles.tile_search import TileBaseline
 from pglof.spec.errors import WRONG_STATE, LofError
@@ -45,7 +44,7 @@ class StoredSource:
             source.db.warn(f"{tracked.view} is used as of its last refresh: {why}")
         self.freshness: Freshness | None = found
 
-    def baseline(self, labels: Labels) -> tuple[Baseline, Index]:
+    def baseline(self, labels: Labels) -> tuple[TileBaseline, Index]:
         ids = group_table.group_ids(self._stored, labels)
         tiles, present = tile_tables.open_tiles(self._stored, ids[ids >= 0], self._settings)
         places = np.where(ids >= 0, np.searchsorted(present, ids), -1).astype(np.int32)
@@ -75,6 +74,11 @@ class StoredSource:
             f"ON u.address = r.location ORDER BY u.place, {self._key.order}",
             *parameters,
         )
+
+    @cached_property
+    def row_count(self) -> int:
+        counted = "SELECT rows FROM pglof.visible WHERE id = $1::bigint"
+        return int(self._db.rows(counted, self._stored.tracked.id)[0]["rows"] or 0)
 
     @cached_property
     def totals(self) -> Totals:

@@ -154,8 +154,9 @@ def open_source(db: Connection, oid: int | None, options: Options) -> Source:
 def definition(source: Source) -> dict[str, Any]:
     """The options, and the names and numbers of the stored columns, as the catalog keeps them."""
     columns = [column for column in stored_columns(source) if column.number]
+    k = None if source.settings.adapts_k else source.settings.ks[0]
     return {
-        "options": replace(source.options, k=source.settings.ks[0]).given(),
+        "options": replace(source.options, k=k).given(),
         "reads": [column.name for column in columns],
         "attnums": [column.number for column in columns],
     }

@@ -111,7 +111,8 @@ def load_fitted(stored: Generation, ids: Ints, settings: Settings) -> Fitted:
         piece.reshape(len(ids), *shape).copy()
         for piece, shape in zip(np.split(models, np.cumsum(sizes[:3]), 1), shapes, strict=True)
     )
-    return Fitted(settings, Space(*space), norms, cutoffs)
+    # Only the tiles can say which groups are small.
+    return Fitted(settings, Space(*space), norms, cutoffs, np.full(len(ids), settings.ks[-1]))
 
 
 def _fits_anything(settings: Settings) -> bool:

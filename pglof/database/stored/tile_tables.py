@@ -16,6 +16,7 @@ from pglof.engine.runtime.kernels import Floats, Ints
 from pglof.engine.settings import Settings
 from pglof.engine.tiles.directory import ID, Directory, entry_width
 from pglof.engine.tiles.packing import Part, encode
+from pglof.engine.tiles.small_groups import update_group_ks
 from pglof.engine.tiles.tile_cache import Tiles
 
 # The directory is stored in pages of this many tile ids, so that a change rewrites little of it.
@@ -50,7 +51,9 @@ def open_tiles(stored: Generation, group_ids: Ints, settings: Settings) -> OpenT
     numbers = np.searchsorted(ids, [page["group_id"] for page in pages]).astype(np.int32)
     directory = Directory(entries, np.repeat(numbers, sizes // (8 * width)))
     fitted = load_fitted(stored, ids, settings)
-    return OpenTiles(Tiles(fitted, directory, partial(_read_parts, stored)), ids)
+    tiles = Tiles(fitted, directory, partial(_read_parts, stored))
+    update_group_ks(tiles)
+    return OpenTiles(tiles, ids)
 
 
 def save_tiles(stored: Generation, opened: OpenTiles, before: Directory) -> None:

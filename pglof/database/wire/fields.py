@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import secrets
 import sys
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from operator import length_hint
 from typing import Any, NamedTuple
 
@@ -37,6 +37,13 @@ class Field(NamedTuple):
     sql: str
     dtype: str
     width: int = 1  # Over 1 for an array, which must have exactly that length and no NULL.
+    # For a text with no NULL: makes int64 of the joined texts, given what separates them.
+    coder: Callable[[str, str], Values] | None = None
+
+    @property
+    def empty(self) -> Values:
+        """What arrives where there are no rows."""
+        return np.empty(0, "i8" if self.coder else self.dtype)
 
     @property
     def without_nulls(self) -> str:
@@ -103,7 +110,11 @@ def received(
         resources().check()
         value = row.pop(f"f{at}")
         if value is None:
-            columns[field] = np.empty(0, field.dtype)
+            columns[field] = field.empty
+        elif field.coder:
+            value = db.unpacked_text(value)
+            columns[field] = field.coder(value, _SEPARATOR)
+            text_bytes += len(value)
         elif field.dtype == "O":
             value = db.unpacked_text(value)
             columns[field] = texts = _split(value)

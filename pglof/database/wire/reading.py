@@ -173,9 +173,7 @@ class Reader:
     def _joined(self, held: list[Columns]) -> Columns:
         """Empties `held`, so that each piece is freed as soon as it is copied."""
         values = {
-            field: np.concatenate(
-                [np.empty(0, field.dtype), *(piece.values.pop(field) for piece in held)]
-            )
+            field: np.concatenate([field.empty, *(piece.values.pop(field) for piece in held)])
             for field in self.fields
         }
         count, text_bytes = sum(each.count for each in held), sum(each.text_bytes for each in held)

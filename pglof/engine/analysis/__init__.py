@@ -1,1 +1,1 @@
-"""What is built on scores: checks, explanations and tuning."""
+"""What is built on scores: explanations and tuning."""

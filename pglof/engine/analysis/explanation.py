@@ -13,12 +13,11 @@ from pglof.engine.runtime.resources import in_portions, resources
 from pglof.engine.scoring.baseline import (
     Baseline,
     Placed,
-    Surroundings,
     place_in_portions,
     placing_bytes,
 )
 from pglof.engine.settings import Settings
-from pglof.engine.stages import neighbor_counts
+from pglof.engine.stages import Neighborhoods, neighbor_counts
 
 _EXPLAINING = "explaining the rows"
 
@@ -72,13 +71,18 @@ def _explain(baseline: Baseline, placed: Placed, groups: Index) -> list[Explanat
 
     def mean_distances(some: slice) -> tuple[Floats]:
         budget.plan(each * len(others[some]), _EXPLAINING)
-        theirs = baseline.around(found.points[others[some]], their_groups[some], size[some])
-        return (_mean_distances(theirs, size[some], k_distance[some], settings),)
+        theirs = baseline.around(
+            found.points[others[some]], their_groups[some], size[some], with_lof=False
+        )
+        near = settings.neighborhoods(
+            theirs.lists, size[some], theirs.copies, baseline.fitted.ks, their_groups[some]
+        )
+        return (_mean_distances(near, k_distance[some]),)
 
     usual = stacked(in_portions(mean_distances, len(others), each))[0]
     spacings, axes = np.split(usual, counts.cumsum()), baseline.fitted.space.axes
     return [
-        _unscored(f"its group has too few locations for k = {settings.ks[-1]}")
+        _unscored(settings.too_few)
         if np.isnan(placed.scores.lof[p])
         else _explained(placed, p, members[p], spacings[p], axes[group], settings)
         for p, group in enumerate(groups)
@@ -91,15 +95,12 @@ def _unscored(why: str) -> Explanation:
     return Explanation(np.nan, summary, no_ints, no_floats, no_ints, no_floats, None)
 
 
-def _mean_distances(
-    found: Surroundings, size: Floats, k_distance: Floats, settings: Settings
-) -> Floats:
-    near = settings.neighborhoods(found.lists, size, found.copies)
-    means = np.empty(len(size))
+def _mean_distances(near: Neighborhoods, k_distance: Floats) -> Floats:
+    lists, means = near.lists, np.empty(len(k_distance))
     for p, count in enumerate(neighbor_counts(near, k_distance)):
-        span = slice(found.lists.start[p], found.lists.start[p] + count)
-        rows = near.copies[found.lists.neighbor[span]]
-        means[p] = rows @ found.lists.distance[span] / (rows.sum() + near.own_copies[p])
+        span = slice(lists.start[p], lists.start[p] + count)
+        rows = near.copies[lists.neighbor[span]]
+        means[p] = rows @ lists.distance[span] / (rows.sum() + near.own_copies[p])
     return means
 
 

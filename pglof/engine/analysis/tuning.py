@@ -11,10 +11,10 @@ import numpy as np
 from pglof.engine import pipeline
 from pglof.engine.runtime.kernels import Floats, Ints
 from pglof.engine.runtime.threads import in_parallel
-from pglof.engine.scoring.diagnosis import Listener, count_causes
+from pglof.engine.scoring.diagnosis import Listener, count_causes, warn_unscored_rows
 from pglof.engine.scoring.model import score_every_k
 from pglof.engine.scoring.ranking import share_of
-from pglof.engine.settings import Settings
+from pglof.engine.settings import Settings, half
 from pglof.spec.errors import BAD_DATA, PAST_LIMIT, LofError, counted
 from pglof.spec.options import MAX_GRID, TUNED, Options, check_contamination, check_k
 from pglof.spec.wording import spelled
@@ -51,7 +51,7 @@ def tune(
             raise LofError(
                 f"tuning with k = {k} needs at least {k + 1} distinct locations, "
                 f"but {name} has {most}",
-                f"Pass ks of {most - 1} or less." if most > 3 else "It is too small to tune.",
+                f"Pass ks of {half(most)} or less." if most > 3 else "It is too small to tune.",
             )
         settings = replace(settings, ks=tuple(k for k in KS if k < most))
         listener.notice(f"{name} has {most} locations, so k is tried from {KS[0]} to {most - 1}")
@@ -59,8 +59,7 @@ def tune(
     by_k = score_every_k(layout, settings, lean=True).lof
     copies = np.where(np.isnan(by_k[:, 0]), 0, layout.copies)
     scored = int(copies.sum())
-    # Tuning tries small values of k too, so it gives no advice on small groups.
-    pipeline.tell(name, count_causes(layout.cause), sizes, False, settings, listener)
+    warn_unscored_rows(count_causes(layout.cause), sizes, settings, name, listener)
     if np.isinf(by_k).any():
         raise LofError(
             "some scores are infinite under duplicates keep, so they cannot be compared",
@@ -105,7 +104,7 @@ def tuning_settings(
         check_k("each of ks", Options(k=k).k)
     for share in shares or ():
         check_contamination(share)
-    return replace(settings, ks=tuple(sorted(set(ks or KS))))
+    return replace(settings, ks=tuple(sorted(set(ks or KS))), adapts_k=False)
 
 
 def _is_number(value: object) -> bool:

@@ -29,6 +29,7 @@ class Fitted(NamedTuple):
     space: Space
     norms: Floats
     cutoffs: Floats
+    ks: Ints  # See Settings.group_ks.
 
 
 class Surroundings(NamedTuple):
@@ -40,7 +41,7 @@ class Surroundings(NamedTuple):
     copies: Ints
     k_distance: Floats
     lrd: Floats
-    lof: Floats
+    lof: Floats  # May be empty, unless it was asked for. Only an explanation shows it.
 
 
 class Baseline(Protocol):
@@ -49,7 +50,9 @@ class Baseline(Protocol):
     @property
     def fitted(self) -> Fitted: ...
 
-    def around(self, points: Floats, groups: Index, size: Floats) -> Surroundings: ...
+    def around(
+        self, points: Floats, groups: Index, size: Floats, with_lof: bool
+    ) -> Surroundings: ...
 
 
 class RowScores(NamedTuple):
@@ -83,11 +86,11 @@ def placing_bytes(dimensions: int, settings: Settings) -> int:
 
 def place(baseline: Baseline, points: Floats, groups: Index, new: bool) -> Placed:
     """Score embedded points as new rows, or (not `new`) as rows that the baseline holds."""
-    settings, space, norms, _ = baseline.fitted
+    settings, space, norms, _, group_ks = baseline.fitted
     what = f"scoring {counted(len(points), 'point')}"
     resources().plan(len(points) * placing_bytes(points.shape[1], settings), what)
     points, size = space.map(points, groups, settings.metric)
-    found = baseline.around(points, groups, size)
+    found = baseline.around(points, groups, size, with_lof=not new)
     if settings.components:
         # A projection can leave a point a rounding error away from a location. Move it there.
         lists = found.lists
@@ -95,8 +98,8 @@ def place(baseline: Baseline, points: Floats, groups: Index, new: bool) -> Place
         close = apart[lists.distance[lists.start[apart]] <= ROUNDING * size[apart]]
         if len(close):
             points[close] = found.points[lists.neighbor[lists.start[close]]]
-            found = baseline.around(points, groups, size)
-    near = settings.neighborhoods(found.lists, size, found.copies, new)
+            found = baseline.around(points, groups, size, with_lof=not new)
+    near = settings.neighborhoods(found.lists, size, found.copies, group_ks, groups, new)
     k_distance = stages.k_distance(near)
     lrd = settings.method.density(near, k_distance, found.k_distance)
     by_k = settings.method.score(near, k_distance, lrd, found.lrd)
@@ -105,7 +108,7 @@ def place(baseline: Baseline, points: Floats, groups: Index, new: bool) -> Place
         # Under `keep`, a group that is one pile of k rows is unscored. A new point on that pile
         # would still find k neighbours, and must not get a score from them.
         owned = np.flatnonzero(found.lists.own >= 0)
-        by_k[owned[np.isnan(found.lof[found.lists.own[owned]])]] = np.nan
+        by_k[owned[np.isnan(found.k_distance[found.lists.own[owned], -1])]] = np.nan
     return Placed(points, found, near, largest(by_k, k_distance, lrd))
 
 
@@ -140,10 +143,8 @@ def place_in_portions(
     return in_portions(work, len(rows), each)
 
 
-def predict(
-    baseline: Baseline, coordinates: Floats, groups: Index, new: bool = True
-) -> tuple[RowScores, Mask]:
-    """Score rows as `place` does, and say which of them lie at a location of the baseline.
+def predict(baseline: Baseline, coordinates: Floats, groups: Index) -> tuple[RowScores, Mask]:
+    """Score rows as new points, and say which of them lie at a location of the baseline.
 
     A group of -1 is one that the baseline lacks. The memory of the rows' arrays stays planned
     afterwards, with enough to spare for sorting or checking the results.
@@ -157,7 +158,7 @@ def predict(
     def outcome(rows: Ints, placed: Placed) -> tuple[Ints, Scores, Mask]:
         return rows, placed.scores, placed.found.lists.own >= 0
 
-    for rows, scores, owned in place_in_portions(baseline, points, groups, usable, new, outcome):
+    for rows, scores, owned in place_in_portions(baseline, points, groups, usable, True, outcome):
         result.lof[rows], result.k_distance[rows], result.lrd[rows] = scores[:3]
         result.is_outlier[rows] = scores.lof > baseline.fitted.cutoffs[groups[rows]]
         known[rows] = owned

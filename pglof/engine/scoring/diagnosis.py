@@ -10,9 +10,12 @@ from pglof.engine.metrics import EUCLIDEAN, MISSING, OUT_OF_RANGE, SCORABLE, Cau
 from pglof.engine.runtime.kernels import Floats, Ints
 from pglof.engine.scoring.layout import GroupSizes, Layout
 from pglof.engine.scoring.ranking import share_of
-from pglof.engine.settings import Settings
+from pglof.engine.settings import Settings, half
 from pglof.spec.errors import BAD_DATA, LofError, counted
+from pglof.spec.options import FEWEST_LOCATIONS
 from pglof.spec.wording import spelled, spelled_call
+
+_TOO_SMALL = "There is nothing to compare a row with."
 
 
 class Listener(Protocol):
@@ -57,16 +60,27 @@ def refuse_unusable(layout: Layout, name: str) -> None:
 def refuse_too_few(sizes: GroupSizes, settings: Settings, name: str, is_partitioned: bool) -> None:
     """Raise if there are locations, and no group has enough of them for k."""
     most, k = sizes.largest(settings), settings.ks[-1]
-    if 0 < most <= k:
-        option = "k_max" if len(settings.ks) > 1 else "k"
-        unit = "rows" if settings.duplicates == "keep" else "distinct locations"
-        holder = f"the largest group of {name}" if is_partitioned else name
+    if not most or sizes.are_scored(settings).any():
+        return
+    holder = f"the largest group of {name}" if is_partitioned else name
+    if settings.adapts_k:
         raise LofError(
-            f"{option} = {k} needs at least {k + 1} {unit}, but {holder} has {most}",
-            f"Pass a {option} of {most - 1} or less."
-            if most > 1
-            else "There is nothing to compare a row with.",
+            f"a score needs {FEWEST_LOCATIONS} distinct locations, but {holder} has {most}",
+            f"Pass {spelled(k=1)} to score them all the same." if half(most) else _TOO_SMALL,
         )
+    option = "k_max" if len(settings.ks) > 1 else "k"
+    unit = "rows" if settings.duplicates == "keep" else "distinct locations"
+    raise LofError(
+        f"{option} = {k} needs at least {k + 1} {unit}, but {holder} has {most}",
+        _smaller_k(option, int(sizes.locations.max())),
+    )
+
+
+def _smaller_k(option: str, locations: int) -> str:
+    if locations >= FEWEST_LOCATIONS:
+        left_out = "k" if option == "k" else "k and k_max"
+        return f"Leave {left_out} out, or pass a {option} of {half(locations)} or less."
+    return f"Pass a {option} of 1." if half(locations) else _TOO_SMALL
 
 
 def warn_unscored(total: int, unscored: Ints, name: str, listener: Listener) -> None:
@@ -79,14 +93,35 @@ def warn_unscored(total: int, unscored: Ints, name: str, listener: Listener) -> 
         )
 
 
-def notice_small_groups(sizes: GroupSizes, settings: Settings, listener: Listener) -> None:
-    """Tell of groups that are scored, but too small for the scores to say much."""
-    scored = sizes.are_scored(settings)
-    if cramped := np.count_nonzero(scored & (sizes.locations < 2 * settings.ks[0])):
+def warn_unscored_rows(
+    causes: Ints, sizes: GroupSizes, settings: Settings, name: str, listener: Listener
+) -> None:
+    """`warn_unscored`, given `count_causes` of all the rows."""
+    unscored = causes.copy()
+    unscored[SCORABLE] = sizes.rows[~sizes.are_scored(settings)].sum()
+    warn_unscored(int(causes.sum()), unscored, name, listener)
+
+
+def notice_small(
+    sizes: GroupSizes, settings: Settings, name: str, is_partitioned: bool, listener: Listener
+) -> None:
+    """Tell of a table or of groups that are scored, but too small for the scores to say much."""
+    scored, k = sizes.are_scored(settings), settings.ks[0]
+    cramped = 0 if settings.adapts_k else int(np.count_nonzero(scored & (sizes.locations < 2 * k)))
+    if not is_partitioned:
+        if cramped:
+            count = int(sizes.locations[0])
+            listener.notice(
+                f"k = {k} is over half of the {counted(count, 'location')} of {name}, "
+                "so no row can stand out",
+                _smaller_k("k", count),
+            )
+        return
+    if cramped:
         listener.notice(
-            f"{counted(int(cramped), 'group')} with under {2 * settings.ks[0]} locations (2k), "
+            f"{counted(cramped, 'group')} with under {2 * k} locations (2k), "
             "where no row can stand out",
-            "A smaller k suits small groups.",
+            "Leave k out, and each small group gets a k that suits it.",
         )
     if settings.contamination is not None:
         totals, times = np.unique(sizes.rows[scored], return_counts=True)

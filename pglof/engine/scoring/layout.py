@@ -24,13 +24,16 @@ class GroupSizes(NamedTuple):
     rows: Ints
 
     def counted_by_k(self, settings: Settings) -> Ints:
-        """The sizes in the unit that k counts: rows under `keep`, and otherwise locations."""
-        return self.rows if settings.duplicates == "keep" else self.locations
+        """The sizes that decide whether k fits: rows for a k given under `keep`, else locations."""
+        counts_rows = settings.duplicates == "keep" and not settings.adapts_k
+        return self.rows if counts_rows else self.locations
 
     def largest(self, settings: Settings) -> int:
         return int(self.counted_by_k(settings).max(initial=0))
 
     def are_scored(self, settings: Settings) -> Mask:
+        if settings.adapts_k:
+            return settings.group_ks(self.locations) > 0
         return self.counted_by_k(settings) > settings.ks[-1]
 
 

@@ -32,7 +32,7 @@ class Model:
     scores: Scores
     seconds: list[float]  # For each of STAGES.
 
-    def around(self, points: Floats, groups: Index, size: Floats) -> Surroundings:
+    def around(self, points: Floats, groups: Index, size: Floats, with_lof: bool) -> Surroundings:
         settings, layout = self.fitted.settings, self.layout
         lists = nearest_unsorted(
             layout.forest, points, groups, size, settings.ks[-1], settings.metric
@@ -85,7 +85,8 @@ def score_every_k(layout: Layout, settings: Settings, lean: bool = False) -> Eve
     if lean:
         nothing = np.empty((0, 0))
         forest = layout.forest = forest._replace(points=nothing, columns=nothing, boxes=nothing)
-    near = settings.neighborhoods(lists, layout.size, layout.copies)
+    group_ks = settings.group_ks(layout.group_sizes.locations)
+    near = settings.neighborhoods(lists, layout.size, layout.copies, group_ks, layout.groups)
     marks.append(time.perf_counter())
     k_distance = stages.k_distance(near)
     marks.append(time.perf_counter())
@@ -103,5 +104,6 @@ def model_of(layout: Layout, settings: Settings, lean: bool = False) -> Model:
     every = score_every_k(layout, settings, lean)
     scores = largest(every.lof, every.k_distance, every.lrd)
     limits = cutoffs(scores.lof, layout.copies, layout.groups, layout.group_sizes.rows, settings)
-    fitted = Fitted(settings, layout.space, every.norms, limits)
+    group_ks = settings.group_ks(layout.group_sizes.locations)
+    fitted = Fitted(settings, layout.space, every.norms, limits, group_ks)
     return Model(layout, fitted, every.near, every.k_distance, every.lrd, scores, every.seconds)

@@ -28,7 +28,7 @@ def find_locations(points: Floats, groups: Index, usable: Mask | None = None) ->
     """Equal points of one group share a location. A row that is not usable gets -1."""
     count = len(points)
     found = Locations(
-        np.zeros(count, np.int32), np.empty(count, np.int32), np.ones(count, np.int64)
+        np.zeros(count, np.int32), np.empty(count, np.int32), np.empty(count, np.int64)
     )
     if usable is not None and not usable.all():
         found.of_row[~usable] = -1
@@ -105,6 +105,6 @@ def _number(
             slot = (slot + 1) & last
         else:
             table[slot] = (tag << 32) | (total + 1)
-            of_row[row], first_row[total] = total, row
+            of_row[row], first_row[total], copies[total] = total, row, 1
             total += 1
     return total

@@ -61,8 +61,7 @@ def decode(data: bytes, part: Part, shape: tuple[int, ...]) -> NDArray[Any]:
     """Raises DamagedError unless the bytes could be this part of a tile of this shape."""
     if len(data) % 8:
         raise DamagedError
-    kind = "i8" if part in _INTEGER_PARTS else "f8"
-    values = np.frombuffer(data, ">" + kind).astype(kind)
+    values = np.frombuffer(data, np.int64 if part in _INTEGER_PARTS else np.float64).byteswap()
     if part == Part.LISTS:
         starts = values[: shape[0] + 1]
         if not (len(starts) > shape[0] and starts[0] == len(starts) and starts[-1] == len(values)):
@@ -81,7 +80,7 @@ def _possible(values: NDArray[Any], part: Part) -> bool:
     if part == Part.COPIES:
         return bool(values.min() >= 0 and values.max() < MOST_ROWS)
     # A stage may be NaN but never negative. A blank slot's radius is negative.
-    return part == Part.RADII or not (values < 0).any()
+    return part == Part.RADII or not np.count_nonzero(values < 0)
 
 
 def read_lists(words: Ints, bases: Ints, slots: Ints, own: Ints) -> Named:

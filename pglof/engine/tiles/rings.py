@@ -20,7 +20,8 @@ from pglof.engine.runtime.resources import released, resources
 from pglof.engine.search.locations import find_locations
 from pglof.engine.search.tree import cells, plant, planting_bytes
 from pglof.engine.tiles import tile_stages
-from pglof.engine.tiles.packing import LAST_TILE, SLOT_BITS, Part
+from pglof.engine.tiles.packing import LAST_TILE, SLOT_BITS, SLOT_MASK, Part
+from pglof.engine.tiles.small_groups import addresses_in, update_group_ks
 from pglof.engine.tiles.tile_cache import Tiles, Window, by_tile
 from pglof.engine.tiles.tile_search import Located, locate, reverse_neighbors
 from pglof.engine.tiles.tile_stages import ScoreRows, points_at
@@ -49,7 +50,7 @@ def apply(
     """Remove a row at each address in `removed`, add one at each point, and update the stages."""
     marks = [time.perf_counter()]
     # If this passes the limit, a rebuild follows, and malloc does not give back all that is freed.
-    resources().leave_unused(0.25)
+    resources().leave_unused(0.35)
     resources().plan((len(removed) + len(points)) * (32 * points.shape[1] + 200), _APPLYING)
     found = find_locations(points, groups)
     points, groups = points[found.first_row], groups[found.first_row]
@@ -97,7 +98,11 @@ def apply(
     stale = np.unique(np.concatenate([old, moved_from, placed]) >> SLOT_BITS)
     tiles.relist(stale)
 
-    scores, counts = _spread(tiles, np.union1d(first, placed), marks)
+    first = np.union1d(first, placed)
+    # A group that has grown or shrunk to another k is scored again whole.
+    if (has_new_k := update_group_ks(tiles)).any():
+        first = np.union1d(first, addresses_in(tiles, has_new_k))
+    scores, counts = _spread(tiles, first, marks)
     if tiles.settings.contamination is None:
         stale = np.union1d(np.setdiff1d(stale, tiles.dropped), scores.address >> SLOT_BITS)
         tile_stages.count_outliers(tiles, stale.astype(np.int64))
@@ -105,6 +110,16 @@ def apply(
         tile_stages.update_cutoffs(tiles)
     seconds = np.diff([*marks, time.perf_counter()]).tolist()
     return Applied(addresses[found.of_row], moved_from, moved_to, vacated, scores, counts, seconds)
+
+
+@released()
+def remove_locations(tiles: Tiles, points: Floats, groups: Index) -> None:
+    """Remove all the rows at each of these points, where there are any."""
+    addresses = np.sort(locate(tiles, points, groups))
+    if len(addresses := addresses[addresses >= 0]):
+        rows = np.repeat(addresses, tiles.get(Part.COPIES, addresses))
+        # Nothing is added, so no tile is made or cut.
+        apply(tiles, rows, points[:0], groups[:0], lambda: LAST_TILE, SLOT_MASK)
 
 
 def _spread(tiles: Tiles, first: Ints, marks: list[float]) -> tuple[ScoreRows, list[int]]:

@@ -197,8 +197,11 @@ class TileBaseline:
         self.tiles = tiles
         self.fitted: Fitted = tiles.fitted
 
-    def around(self, points: Floats, groups: Index, size: Floats) -> Surroundings:
+    def around(self, points: Floats, groups: Index, size: Floats, with_lof: bool) -> Surroundings:
         found = search(self.tiles, points, groups, size)
         resources().plan(found.nbytes, _SEARCHING)
-        parts = (Part.POINTS, Part.COPIES, Part.K_DISTANCE, Part.LRD, Part.LOF)
-        return Surroundings(*found, *self.tiles.gather(found.names, *parts))
+        parts = (Part.POINTS, Part.COPIES, Part.K_DISTANCE, Part.LRD)
+        if with_lof:
+            return Surroundings(*found, *self.tiles.gather(found.names, *parts, Part.LOF))
+        points, copies, k_distance, lrd = self.tiles.gather(found.names, *parts)
+        return Surroundings(*found, points, copies, k_distance, lrd, np.empty(0))

@@ -133,8 +133,9 @@ def _stored_neighborhoods(
 def _neighborhoods(
     tiles: Tiles, addresses: Ints, lists: Lists, copies: Ints
 ) -> stages.Neighborhoods:
-    size = tiles.settings.metric.sizes(tiles.get(Part.POINTS, addresses))
-    return tiles.settings.neighborhoods(lists, size, copies)
+    points, groups = points_at(tiles, addresses)
+    size = tiles.settings.metric.sizes(points)
+    return tiles.settings.neighborhoods(lists, size, copies, tiles.fitted.ks, groups)
 
 
 @released()

@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
+import numpy as np
+
 from pglof.database.calls import dispatch
 from pglof.database.wire.connection import MEMORY_LIMIT, DatabaseError, as_json, from_bytes
 from pglof.database.wire.fields import NULL_INT
@@ -69,11 +71,13 @@ def _run(db: Backend, name: str, arguments: dict[str, Any]) -> Result:
         return dispatch.run(db, CALLS[name](**arguments))
 
 
-def _row(db: Backend, batch: Batch, fields: dict[str, str]) -> Row:
+def _row(db: Backend, batch: Batch, fields: dict[str, list[str]]) -> Row:
     row = _BLANK | {"null_int": NULL_INT}
-    for name, field in fields.items():
-        if (values := batch[name]) is not None:
-            row[field] = db.returnable(values.tolist()) if values.dtype == object else image(values)
+    for name, values in batch.items():
+        if values is None:
+            continue
+        for field, array in zip(fields[name], np.atleast_2d(values.T), strict=True):
+            row[field] = db.returnable(array.tolist()) if array.dtype == object else image(array)
     return row
 
 

@@ -46,6 +46,6 @@ def _list(values: Values, column: Column) -> list[Any]:
         return [column.choices[at] for at in items]
     if values.dtype != object:
         nulls = np.isnan(values) if values.dtype.kind == "f" else values == NULL_INT
-        for at in np.flatnonzero(nulls).tolist():
+        for at in np.flatnonzero(nulls[:, 0] if column.length else nulls).tolist():
             items[at] = None
     return items

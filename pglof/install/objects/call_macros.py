@@ -8,7 +8,7 @@ from dataclasses import fields
 from pglof.spec import batches
 from pglof.spec.calls import CALLS, Argument, Call, ExplainInteger
 from pglof.spec.columns import STATUS, Column
-from pglof.spec.options import Options
+from pglof.spec.options import DEFAULT_K, Options
 from pglof.spec.quoting import literal
 from pglof.spec.wording import as_sql
 
@@ -19,6 +19,7 @@ def call_macros() -> dict[str, str]:
     macros = {
         "commands": literal(json.dumps(commands)),
         "options_help": _options_help().replace("'", "''"),
+        "default_k": str(DEFAULT_K),
         "status_columns": ", ".join(column.name for column in STATUS),
         "batch_arrays": ", ".join(
             f"{field} {sql_type}"
@@ -86,15 +87,18 @@ def _short_rows(call: type[Call]) -> str:
 
 def _long_rows(call: type[Call]) -> str:
     """A query that makes a call, and unnests each batch of its result."""
-    field_of, by_name = batches.batch_fields(call.result), {c.name: c for c in call.result}
+    fields_of, by_name = batches.batch_fields(call.result), {c.name: c for c in call.result}
 
     def unnested(column: Column) -> str:
-        array = f"(b).{field_of[column.name]}"
-        is_packed = batches.carrier_of(column) != "text"
-        return f"unnest({f'pglof.unpack({array})' if is_packed else array}) AS {column.name}"
+        form = "{}" if batches.carrier_of(column) == "text" else "pglof.unpack({})"
+        fields = fields_of[column.name]
+        return ", ".join(f"unnest({form.format(f'(b).{field}')}) AS {field}" for field in fields)
 
     def value(column: Column) -> str:
-        sent, carrier = f"r.{column.name}", batches.carrier_of(column)
+        elements = [f"r.{field}" for field in fields_of[column.name]]
+        sent, carrier = elements[0], batches.carrier_of(column)
+        if column.length:
+            return f"CASE WHEN {sent} <> 'NaN' THEN ARRAY[{', '.join(elements)}] END"
         if column.choices:
             return f"({as_sql(column.choices)})[{sent} + 1]"
         if column.text_of:

@@ -65,7 +65,7 @@ def test_many_dimensions_and_text_keys_build_by_regions(client):
     client.sql("CREATE TABLE docs (id text PRIMARY KEY, v real[]); SELECT setseed(0.5)")
     client.sql(
         "INSERT INTO docs SELECT 'doc ' || n, (SELECT array_agg(random()) "
-        "FROM generate_series(n, n + 23)) FROM generate_series(1, 4000) AS n"
+        "FROM generate_series(n, n + 23)) FROM generate_series(1, 2800) AS n"
     )
     client.call("track", source="docs", k=5, build=False)
     client.sql("UPDATE pglof.owned SET tile_size = 64")

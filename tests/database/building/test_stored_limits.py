@@ -31,7 +31,7 @@ FROM generate_series(0, 32767) AS id;
 ALTER TABLE corners ADD PRIMARY KEY (id);
 -- The middle of a face is equally near all of its 512 corners.
 CREATE VIEW faces AS SELECT id, array_fill(0.5::float8, '{9}') || v[1:6] AS v
-FROM corners WHERE id < 1500;
+FROM corners WHERE id < 700;
 
 ANALYZE;
 SELECT lof_track('sites', 10), lof_track('docs', 10), lof_track('corners', 1);

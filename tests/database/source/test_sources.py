@@ -182,7 +182,12 @@ BAD_CALLS = [
     ("lat AS a, lon AS b", {}, "42703", r"columns => ARRAY\['a', 'b'\]"),
     ("lat, lon, lat AS lat2, lon AS lon2", {}, "42702", r"columns => ARRAY\['lat', 'lon'\]"),
     ("lat, now() AS lon", {"columns": ["lat", "lon"]}, "42804", "timestamp"),
-    ("lat, lon", {"k": 60}, "22023", r"k = 60 needs at least 61 distinct locations.*Pass a k of"),
+    (
+        "lat, lon",
+        {"k": 60},
+        "22023",
+        r"k = 60 needs at least 61 distinct locations.*k of 26 or less",
+    ),
     ("lat + 70 AS lat, lon", {}, "22000", "swapped"),
     ("lat * 1e5 AS lat, lon * 1e5 AS lon", {}, "22000", "metric => 'euclidean'"),
     ("'n/a' AS lat, lon", {}, "22000", "60 with missing or non-numeric coordinates"),

@@ -46,7 +46,7 @@ def test_a_baseline_catches_rows_that_would_vouch_for_each_other(client, baselin
 
 def test_a_check_fails_rows_where_scoring_would_fail_the_call(client):
     load(client.connection, "sites", CLEAN[:5] * [3, 1])
-    load(client.connection, "few", CLEAN[:5])
+    load(client.connection, "few", CLEAN[:4])
     assert set(problems(client.call("check", source="sites")).values()) == {"out_of_range"}
     assert set(problems(client.call("check", source="few")).values()) == {"too_few_points"}
 

@@ -1,0 +1,72 @@
+"""Find the source's rows that a person has reviewed, and put in the relation `accepted`."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from pglof.database.source.conversions import as_text
+from pglof.database.source.relations import FLOATS, Column, describe, listed
+from pglof.database.source.source import Source
+from pglof.database.wire.fields import Field, Values
+from pglof.database.wire.reading import Reader
+from pglof.engine.runtime.kernels import Mask
+from pglof.engine.runtime.resources import resources
+from pglof.spec.errors import NO_COLUMN, LofError
+
+
+class Accepted:
+    """Rows are compared by a 64-bit hash of the columns that the two relations share.
+
+    Unlike a join, that treats NULLs as equal, works for types with no equality, and leaves the
+    source to be read just as it is without `accepted`.
+    """
+
+    def __init__(self, source: Source, oid: int) -> None:
+        self._db = source.db
+        self._relation = relation = describe(source.db, oid, "accepted")
+        shared = {
+            column: relation.column(column.name, "accepted")
+            for column in source.relation.columns
+            if relation.matching(column.name)
+        }
+        if lacking := [column for column in source.coordinates.columns if column not in shared]:
+            raise LofError(
+                f"{relation.label} cannot be accepted rows of {source.label}: "
+                f"it has no column {listed(lacking, ' or ')}",
+                "Give it the coordinate columns, so that a row which moves is judged again.",
+                NO_COLUMN,
+            )
+        # What to read of the source.
+        self.field = _digest(list(shared))
+        self._their_field = _digest([_as_type_of(*pair) for pair in shared.items()])
+
+    def among(self, digests: Values) -> Mask:
+        """Which of the source's rows are accepted, given their `field`."""
+
+        def require(count: int, _: int) -> None:
+            resources().require(40 * count, f"reading {self._relation.label}", at_least=True)
+
+        reader = Reader(self._db, [self._their_field])
+        theirs = reader.in_pieces(f"{self._relation.sql} AS s", require).values[self._their_field]
+        return np.isin(digests, theirs, kind="sort")
+
+
+def _as_type_of(model: Column, column: Column) -> Column:
+    """`column` in the type of `model`. It goes through text, so that 0.1 is 0.1 in any type."""
+    if column.any_length == model.any_length:
+        return column
+    return replace(model, sql=f"(({as_text(column)})::{model.any_length})")
+
+
+def _digest(columns: list[Column]) -> Field:
+    return Field(f"hash_record_extended(ROW({', '.join(map(_hashable, columns))}), 0)", "i8")
+
+
+def _hashable(column: Column) -> str:
+    """Values that are equal must hash alike, as 1.0 and 1.00 do as numbers but not as texts."""
+    if column.scalar in (*FLOATS, "numeric"):
+        return f"{column.sql}::{column.any_length}"
+    text = f"lower({as_text(column)})" if column.scalar == "citext" else as_text(column)
+    return f'({text}) COLLATE "C"'

@@ -1,0 +1,98 @@
+"""Open the baseline of a check: its scores, and its rows with their regions."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from pglof.database.scored.stored_source import StoredSource
+from pglof.database.source.groups import Labels, match
+from pglof.database.source.rows import RowReader, Rows
+from pglof.database.source.source import Source
+from pglof.database.wire.fields import Field
+from pglof.engine.checking import atlas
+from pglof.engine.checking.atlas import Sites
+from pglof.engine.checking.evidence import TrustedRows
+from pglof.engine.checking.judge import fit_for_check
+from pglof.engine.runtime.indexing import offsets, spans
+from pglof.engine.runtime.kernels import Index
+from pglof.engine.runtime.resources import resources
+from pglof.engine.scoring.baseline import Baseline
+from pglof.engine.settings import Settings
+from pglof.engine.tiles import rings
+from pglof.engine.tiles.packing import SLOT_BITS, Part
+from pglof.engine.tiles.tile_cache import Tiles
+
+# This many of a tracked view's locations show the shape of its groups, and so many for each.
+_SAMPLE, _SAMPLE_OF_GROUP = 10_000, 1000
+
+
+class Trusted(NamedTuple):
+    baseline: Baseline
+    rows: TrustedRows
+    groups: Index  # The baseline's number for each group of the checked rows, or -1.
+
+
+def computed(source: Source, claims: list[Field], labels: Labels) -> Trusted:
+    """Read and score a baseline. `labels` are the groups of the checked rows."""
+    rows, settings = RowReader(source, claims).all(), Settings.of(source.options, for_check=True)
+    model = fit_for_check(rows.named(source.label), settings, source.db)
+    sites = Sites.of(settings.metric, rows.coordinates, rows.groups, rows.columns)
+    return Trusted(
+        model, TrustedRows(sites), match(source.db, source.partition, rows.labels, labels)
+    )
+
+
+def stored(scored: StoredSource, claims: list[Field], labels: Labels) -> Trusted:
+    """Take a tracked view's scores from its tiles. Only its table has the regions."""
+    source, metric = scored.source, scored.source.settings.metric
+    baseline, places = scored.baseline(labels)
+    tiles = baseline.tiles
+    if metric.is_geographic:
+        # Rows at (0, 0) are nobody's neighbours. The tiles are changed in memory only.
+        groups = np.arange(len(tiles.fitted.cutoffs), dtype=np.int32)
+        rings.remove_locations(tiles, metric.embed(np.zeros((len(groups), 2)))[0], groups)
+    # Only the repairs look at a whole group's shape, and they are for places.
+    sample = _sampled(tiles, metric.is_geographic)
+    if not claims:
+        return Trusted(baseline, TrustedRows(sample), places)
+    rows = _read_within_limit(scored, claims)
+    numbers = np.append(places, np.int32(-1))[
+        match(source.db, source.partition, labels, rows.labels)
+    ]
+    sites = Sites.of(metric, rows.coordinates, numbers[rows.groups], rows.columns)
+    return Trusted(baseline, TrustedRows(sites, sample), places)
+
+
+def _sampled(tiles: Tiles, is_needed: bool) -> Sites:
+    """Some locations of each group, spread evenly over its tiles' slots."""
+    directory = tiles.directory
+    order = np.argsort(directory.groups, kind="stable")
+    sizes = np.bincount(directory.groups, directory.slots).astype(np.int64)
+    most = max(_SAMPLE // max(len(sizes), 1), _SAMPLE_OF_GROUP) if is_needed else 0
+    counts = np.minimum(sizes, most)
+    groups = np.repeat(np.arange(len(sizes)), counts)
+    within = spans(np.zeros_like(counts), counts) * sizes[groups] // counts[groups]
+    chosen, bounds = offsets(sizes)[groups] + within, offsets(directory.slots[order])
+    tile = np.searchsorted(bounds, chosen, "right") - 1
+    addresses = (directory.ids[order[tile]] << SLOT_BITS) + chosen - bounds[tile]
+    points, copies = tiles.gather(addresses, Part.POINTS, Part.COPIES)
+    return Sites(points[copies > 0], groups[copies > 0].astype(np.int32), [])
+
+
+def _read_within_limit(scored: StoredSource, claims: list[Field]) -> Rows:
+    """All the rows of the view's table, or as large an even sample as the memory limit allows."""
+    source = scored.source
+    reader = RowReader(source, claims)
+    width = source.settings.metric.width(source.coordinates.dimensions)
+    reader.row_bytes = atlas.bytes_per_row(width, len(claims))
+    step = math.ceil(2 * scored.row_count * reader.row_bytes / max(resources().room, 1))
+    if step <= 1:
+        return reader.all()
+    source.db.notice(
+        f"regions are placed by one in {step:,} rows of {source.label}, to save memory"
+    )
+    point = ", ".join(field.sql for field in source.coordinates.fields)
+    return reader.all(f"WHERE hashtext(ROW({point})::text) % {step} = 0")

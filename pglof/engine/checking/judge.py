@@ -1,0 +1,39 @@
+"""Score rows for a check, against themselves or against a baseline, and gather the evidence."""
+
+from __future__ import annotations
+
+from pglof.engine import pipeline
+from pglof.engine.checking.atlas import without_null_island
+from pglof.engine.checking.evidence import NO_REGIONS, Evidence, RegionColumns, TrustedRows
+from pglof.engine.pipeline import Dataset
+from pglof.engine.runtime.kernels import Ints
+from pglof.engine.scoring.baseline import Baseline, predict
+from pglof.engine.scoring.diagnosis import Listener
+from pglof.engine.scoring.model import Model
+from pglof.engine.settings import Settings
+
+
+def fit_for_check(rows: Dataset, settings: Settings, listener: Listener | None = None) -> Model:
+    scorable = rows._replace(coordinates=without_null_island(settings.metric, rows.coordinates))
+    return pipeline.fit(scorable, settings, listener, must_score=False, warns=False)
+
+
+def against_themselves(
+    model: Model, rows: Dataset, claims: list[Ints], columns: RegionColumns = NO_REGIONS
+) -> Evidence:
+    """`model` is `fit_for_check` of the rows."""
+    return Evidence(model, rows.coordinates, rows.groups, claims, model.row_scores(), columns)
+
+
+def against_baseline(
+    baseline: Baseline,
+    trusted: TrustedRows,
+    rows: Dataset,
+    claims: list[Ints],
+    columns: RegionColumns = NO_REGIONS,
+) -> Evidence:
+    scorable = without_null_island(baseline.fitted.settings.metric, rows.coordinates)
+    scores, known = predict(baseline, scorable, rows.groups)
+    return Evidence(
+        baseline, rows.coordinates, rows.groups, claims, scores, columns, trusted, known
+    )
