@@ -12,6 +12,7 @@ from pglof.spec.errors import DUPLICATE_OBJECT, LofError
 CREDIT = "Places from GeoNames (geonames.org), CC BY 4.0"
 SMALLEST_POPULATION = 500
 STRAY = (0, "A stray point", 47.0, -7.5)  # In the Bay of Biscay. No GeoNames id is 0.
+_PARIS = 2988507
 _MARK = "Made by pglof demo."
 
 
@@ -24,7 +25,9 @@ _SWAP = Mistake("latitude and longitude swapped", lambda lat, lon: (lon, lat))
 _FLIP_LATITUDE = Mistake("sign of the latitude flipped", lambda lat, lon: (-lat, lon))
 _FLIP_LONGITUDE = Mistake("sign of the longitude flipped", lambda lat, lon: (lat, -lon))
 _ZEROS = Mistake("geocoded to (0, 0)", lambda lat, lon: (0.0, 0.0))
+_NAMESAKE = Mistake("geocoded to Paris, Texas", lambda lat, lon: (33.66, -95.56))
 MISTAKES = {
+    _PARIS: _NAMESAKE,
     2267057: _FLIP_LATITUDE,  # Lisbon
     2147714: _FLIP_LATITUDE,  # Sydney
     2867714: _FLIP_LONGITUDE,  # Munich
@@ -57,6 +60,14 @@ def load(connection: psycopg.Connection[Any]) -> None:
             for place in _places():
                 copy.write_row(place)
         connection.execute("ALTER TABLE sites ADD PRIMARY KEY (id); ANALYZE sites")
+
+
+def reset(connection: psycopg.Connection[Any]) -> None:
+    """Undo what an earlier tour added, and plant the one mistake that it may have lacked."""
+    connection.execute("DELETE FROM sites WHERE id = %s AND name = %s", STRAY[:2])
+    connection.execute(
+        "UPDATE sites SET (lat, lon) = (%s, %s) WHERE id = %s", [*_NAMESAKE.make(0, 0), _PARIS]
+    )
 
 
 def _places() -> Iterator[tuple[int, str, str, float, float]]:

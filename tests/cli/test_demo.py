@@ -16,7 +16,9 @@ def test_the_tour_can_be_taken_twice(client, tmp_path, monkeypatch, capsys):
         tour(client, report)
         shown = capsys.readouterr().out
         assert "CC BY 4.0" in shown
-        assert all(mistake.name in shown for mistake in demo_table.MISTAKES.values())
+        last = shown.partition("lof_check")[2]
+        assert all(mistake.name in last for mistake in demo_table.MISTAKES.values())
+        assert "km from the rest of country FR, among US" in last
         assert "<html" in report.read_text()
         stray = client.sql("SELECT is_outlier FROM sites_lof WHERE id = 0").fetchall()
         assert stray == [(True,)]

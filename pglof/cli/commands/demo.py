@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 _K = 10
 _VIEW = "sites_lof"
 _SCORES = f"SELECT * FROM lof_scores('sites', {_K})"
+_CHECK = "SELECT id, name, problem, hint FROM lof_check('sites') JOIN sites USING (id)"
 
 
 @click.command()
@@ -34,7 +35,7 @@ _SCORES = f"SELECT * FROM lof_scores('sites', {_K})"
     help="Where the report goes. Default: pglof-demo.html.",
 )
 def demo(data_dir: Path | None, output: Path) -> None:
-    """Score 235,000 real places in a private PostgreSQL.
+    """Find planted mistakes among 235,000 real places, in a private PostgreSQL.
 
     The server goes on running afterwards, for you to try things in.
     """
@@ -64,15 +65,14 @@ def tour(client: Client, report: Path) -> None:
         write_report(client, _VIEW, report)
     _heading("A map of the scores, to open in a browser:")
     click.echo(f"  {report.resolve()}")
+    _check(client)
 
 
 def _load(client: Client) -> None:
     from pglof.cli import demo_table
 
     if demo_table.is_loaded(client.connection):
-        client.connection.execute(
-            "DELETE FROM sites WHERE id = %s AND name = %s", demo_table.STRAY[:2]
-        )
+        demo_table.reset(client.connection)
     else:
         with steps() as progress:
             progress("Loading the places")
@@ -125,6 +125,24 @@ def _track(client: Client) -> None:
 
     _heading(f"=> SELECT summary FROM lof_explain('{_VIEW}', {STRAY[0]});")
     click.echo(client.call("explain", source=_VIEW, key=str(STRAY[0])).columns["summary"][0])
+
+
+def _check(client: Client) -> None:
+    from pglof.cli.demo_table import MISTAKES
+    from pglof.client import Table
+
+    _heading(f"=> {_CHECK};")
+    started = time.perf_counter()
+    with steps():
+        rows = client.connection.execute(_CHECK).fetchall()
+    seconds = time.perf_counter() - started
+    planted = [(*row[1:], MISTAKES[row[0]].name) for row in rows if row[0] in MISTAKES]
+    click.echo(
+        f"{len(rows):,} rows fail, in {seconds:.1f} s. Most are real places on remote islands."
+    )
+    click.echo(f"Among them are {len(planted)} of the {len(MISTAKES)} planted mistakes:\n")
+    names = ("name", "problem", "hint", "planted")
+    _show(Table({name: [row[at] for row in planted] for at, name in enumerate(names)}))
 
 
 def _heading(text: str) -> None:
