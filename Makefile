@@ -1,5 +1,6 @@
 PYTHON ?= python3
-PYTEST_ARGS ?= -n auto --maxprocesses 4
+# Tests often wait for a server, so three at a time are quicker even on two cores.
+PYTEST_ARGS ?= -n 3
 BIN := .venv/bin
 READY := .venv/ready
 

@@ -142,6 +142,7 @@ def test_default_privileges_do_not_reach_pglof_and_are_kept(pglof, empty_dsn, em
     assert value(empty_db, "SELECT count(*) FROM lof_status") == 0
 
 
+@pytest.mark.system  # It installs all the libraries afresh.
 def test_a_runtime_dir_is_used_kept_and_refilled(pglof, server, kernels, empty_dsn, shared_path):
     directory = shared_path / "it's $$ here"
     server.account.make_directory(directory)
