@@ -6,7 +6,7 @@ import warnings
 
 from bench.harness import started
 
-USUAL = ("scoring", "tracking", "analysis")
+USUAL = ("scoring", "tracking", "analysis", "checking")
 LONG = ("interfaces", "shapes", "wire", "large", "cluster")
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Tuning, groups, new points, explanations and checks."""
+"""Tuning, groups, new points and explanations."""
 
 from __future__ import annotations
 
@@ -32,8 +32,6 @@ def run(bench: Bench) -> None:
         ours = bench.time(scores("kinds", f"10, partition_by => '{{{column}}}'"))
         costs(f"1M rows in 10,000 {kind} groups", ours, "one group", plain)
     bench.sql("DROP TABLE kinds")
-    ours = bench.time("SELECT count(*) FROM lof_check('sites', 10)")
-    costs("`lof_check`, 1M rows", ours, "`lof_scores`", plain)
 
     fitted = "fetch + scikit-learn's fit and `score_samples`"
     ours = bench.time("SELECT sum(lof) FROM lof_predict_all('sites', 'tenth', 10)")
