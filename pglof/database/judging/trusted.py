@@ -25,7 +25,8 @@ from pglof.engine.tiles import rings
 from pglof.engine.tiles.packing import SLOT_BITS, Part
 from pglof.engine.tiles.tile_cache import Tiles
 
-# This many of a tracked view's locations show the shape of its groups, and so many for each.
+# The shape of a tracked view's groups is taken from about _SAMPLE locations in all. Where there are
+# many groups, each may still give _SAMPLE_OF_GROUP.
 _SAMPLE, _SAMPLE_OF_GROUP = 10_000, 1000
 
 
@@ -35,14 +36,13 @@ class Trusted(NamedTuple):
     groups: Index  # The baseline's number for each group of the checked rows, or -1.
 
 
-def computed(source: Source, claims: list[Field], labels: Labels) -> Trusted:
+def computed(source: Source, settings: Settings, claims: list[Field], labels: Labels) -> Trusted:
     """Read and score a baseline. `labels` are the groups of the checked rows."""
-    rows, settings = RowReader(source, claims).all(), Settings.of(source.options, for_check=True)
+    rows = RowReader(source, claims).all()
     model = fit_for_check(rows.named(source.label), settings, source.db)
     sites = Sites.of(settings.metric, rows.coordinates, rows.groups, rows.columns)
-    return Trusted(
-        model, TrustedRows(sites), match(source.db, source.partition, rows.labels, labels)
-    )
+    places = match(source.db, source.partition, rows.labels, labels)
+    return Trusted(model, TrustedRows(sites), places)
 
 
 def stored(scored: StoredSource, claims: list[Field], labels: Labels) -> Trusted:
@@ -53,7 +53,10 @@ def stored(scored: StoredSource, claims: list[Field], labels: Labels) -> Trusted
     if metric.is_geographic:
         # Rows at (0, 0) are nobody's neighbours. The tiles are changed in memory only.
         groups = np.arange(len(tiles.fitted.cutoffs), dtype=np.int32)
-        rings.remove_locations(tiles, metric.embed(np.zeros((len(groups), 2)))[0], groups)
+        zeros = metric.embed(np.zeros((len(groups), 2)))[0]
+        if rings.remove_locations(tiles, zeros, groups) and not tiles.settings.is_local:
+            # They had a part in every stored score.
+            return computed(source, tiles.settings, claims, labels)
     # Only the repairs look at a whole group's shape, and they are for places.
     sample = _sampled(tiles, metric.is_geographic)
     if not claims:

@@ -55,7 +55,10 @@ def verdicts_of(db: Connection, call: Checking, is_quiet: bool = False) -> Verdi
         if scored:
             baseline, theirs, places = trusted.stored(scored, regions.fields(base), rows.labels)
         else:
-            baseline, theirs, places = trusted.computed(base, regions.fields(base), rows.labels)
+            settings = Settings.of(base.options, for_check=True)
+            baseline, theirs, places = trusted.computed(
+                base, settings, regions.fields(base), rows.labels
+            )
         dataset = candidates.as_new_points(base, rows, source.label, places)
         evidence = judge.against_baseline(baseline, theirs, dataset, claims, regions.columns)
 

@@ -113,13 +113,14 @@ def apply(
 
 
 @released()
-def remove_locations(tiles: Tiles, points: Floats, groups: Index) -> None:
-    """Remove all the rows at each of these points, where there are any."""
+def remove_locations(tiles: Tiles, points: Floats, groups: Index) -> bool:
+    """Remove all the rows at each of these points. Gives whether there were any."""
     addresses = np.sort(locate(tiles, points, groups))
     if len(addresses := addresses[addresses >= 0]):
         rows = np.repeat(addresses, tiles.get(Part.COPIES, addresses))
         # Nothing is added, so no tile is made or cut.
         apply(tiles, rows, points[:0], groups[:0], lambda: LAST_TILE, SLOT_MASK)
+    return bool(len(addresses))
 
 
 def _spread(tiles: Tiles, first: Ints, marks: list[float]) -> tuple[ScoreRows, list[int]]:

@@ -1,5 +1,6 @@
 """Memory limits and cancelling."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -84,6 +85,25 @@ def test_a_call_that_is_let_through_stays_within_its_estimate(db, call):
     assert db.execute(f"SELECT count(*) FROM (SELECT {call}) AS r").fetchone()[0] > 0
     # A build also touches the server's shared buffers, and sorts for its indexes.
     assert peak_megabytes(db) - before < 160 + 128 * ("track" in call)
+
+
+@pytest.mark.fresh
+def test_a_check_with_regions_and_many_failures_stays_within_the_limit(db):
+    db.execute("""
+        CREATE TABLE v AS SELECT lat, lon, floor(lat) AS state,
+               CASE WHEN n % 5 > 0 THEN floor(lon) ELSE n / 5 % 40 END AS zip
+        FROM (SELECT n, 40 * random() AS lat, 40 * random() AS lon
+              FROM generate_series(1, 100000) AS n) AS s;
+        SELECT pglof.warm()""")
+    check = "SELECT count(hint) FROM lof_check('v', regions => '{state,zip}')"
+    with private_peak(db) as peak:
+        # Raise the limit until the call is let through.
+        for limit in range(60, 200, 10):
+            db.execute(f"SET pglof.max_memory = '{limit}MB'")
+            with suppress(psycopg.errors.OutOfMemory):
+                assert db.execute(check).fetchone()[0] > 10_000
+                break
+    assert peak[0] < limit < 190
 
 
 @pytest.mark.parametrize(("rows", "dimensions", "k"), [(200_000, 2, 1000), (300_000, 60, 10)])
