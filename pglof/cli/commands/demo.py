@@ -137,9 +137,7 @@ def _check(client: Client) -> None:
         rows = client.connection.execute(_CHECK).fetchall()
     seconds = time.perf_counter() - started
     planted = [(*row[1:], MISTAKES[row[0]].name) for row in rows if row[0] in MISTAKES]
-    click.echo(
-        f"{len(rows):,} rows fail, in {seconds:.1f} s. Most are real places on remote islands."
-    )
+    click.echo(f"{len(rows):,} rows fail, in {seconds:.1f} s. Most are real, remote places.")
     click.echo(f"Among them are {len(planted)} of the {len(MISTAKES)} planted mistakes:\n")
     names = ("name", "problem", "hint", "planted")
     _show(Table({name: [row[at] for row in planted] for at, name in enumerate(names)}))

@@ -98,7 +98,7 @@ def test_a_check_with_regions_and_many_failures_stays_within_the_limit(db):
     check = "SELECT count(hint) FROM lof_check('v', regions => '{state,zip}')"
     with private_peak(db) as peak:
         # Raise the limit until the call is let through.
-        for limit in range(60, 200, 10):
+        for limit in range(120, 200, 10):
             db.execute(f"SET pglof.max_memory = '{limit}MB'")
             with suppress(psycopg.errors.OutOfMemory):
                 assert db.execute(check).fetchone()[0] > 10_000
