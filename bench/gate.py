@@ -14,7 +14,7 @@ from bench.data import geonames
 from pglof.engine.checking import judge, rules
 from pglof.engine.checking.atlas import Sites
 from pglof.engine.checking.claims import Vocabulary
-from pglof.engine.checking.evidence import NO_REGIONS, RegionColumns, TrustedRows
+from pglof.engine.checking.evidence import RegionColumns, TrustedRows
 from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.scoring.model import Model
@@ -76,7 +76,7 @@ class Table:
     def columns(self) -> RegionColumns:
         """As if the table had a column with a usual name, which the data must bear out."""
         if self.regions is None:
-            return NO_REGIONS
+            return RegionColumns([], True, [])
         return RegionColumns(["region"], False, [Vocabulary()])
 
 

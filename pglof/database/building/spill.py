@@ -11,12 +11,13 @@ import numpy as np
 
 from pglof.database.source.source import Source
 from pglof.database.stored.generation import Generation
-from pglof.database.wire.connection import as_bytes, as_json, from_bytes
+from pglof.database.wire.connection import as_json
 from pglof.database.wire.fields import NULLS, Values, batch_bytes, unnested
 from pglof.engine.metrics import LARGEST
 from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.indexing import grouped
 from pglof.engine.runtime.kernels import Floats, Index
+from pglof.spec.utf8 import as_bytes, from_bytes
 
 _BLOCKS_PER_PIECE = 1 << 14
 

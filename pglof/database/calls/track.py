@@ -16,11 +16,12 @@ from pglof.database.stored.catalog import (
 from pglof.database.stored.stored_columns import key_equality, stored_columns
 from pglof.database.tracking import triggers, views
 from pglof.database.tracking.one_view import refresh_view
-from pglof.database.wire.connection import Connection, as_bytes, as_json
+from pglof.database.wire.connection import Connection, as_json
 from pglof.database.wire.results import Answer
 from pglof.spec.calls import Track
 from pglof.spec.errors import DUPLICATE_OBJECT, NO_PRIVILEGE, WRONG_OBJECT, WRONG_STATE, LofError
 from pglof.spec.quoting import literal, quoted
+from pglof.spec.utf8 import as_bytes
 from pglof.spec.wording import spelled, spelled_call
 
 _LONGEST_NAME = 63 - max(map(len, views.SUFFIXES))

@@ -73,15 +73,6 @@ class Connection(Protocol):
     def warn(self, message: str, hint: str | None = None) -> None: ...
 
 
-def as_bytes(text: str) -> bytes:
-    """UTF-8. A lone surrogate stands for a byte that is not UTF-8, as SQL_ASCII can hold."""
-    return text.encode("utf-8", "surrogateescape")
-
-
-def from_bytes(data: bytes) -> str:
-    return data.decode("utf-8", "surrogateescape")
-
-
 def as_json(value: Any) -> str:
     """With no \\u escapes, which a database in another encoding than UTF-8 may refuse."""
     return json.dumps(value, ensure_ascii=False)

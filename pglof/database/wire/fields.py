@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from pglof.database.wire.connection import Connection, as_bytes
+from pglof.database.wire.connection import Connection
 from pglof.engine.runtime.resources import resources
+from pglof.spec.utf8 import as_bytes
 
 Values = NDArray[Any]
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from pglof.engine.runtime.indexing import spans, stacked, taken
 from pglof.engine.runtime.kernels import Ints, kernel
 from pglof.engine.search.locations import find_locations
+from pglof.spec.utf8 import as_bytes, from_bytes
 
 # The claim of a row whose region column is NULL or empty.
 NO_CLAIM = 0
@@ -38,7 +39,7 @@ class Vocabulary:
         lengths = starts[found.first_row + 1] - firsts - len(ending) + 1
         letters = data[spans(firsts, lengths)]
         letters[np.cumsum(lengths) - 1] = 0
-        distinct = letters[:-1].tobytes().decode("utf-8", "surrogateescape")
+        distinct = from_bytes(letters[:-1].tobytes())
 
         folded = _IGNORED.sub("", unicodedata.normalize("NFKD", distinct).casefold()).split("\0")
         claims = np.array([hash(value) if value else NO_CLAIM for value in folded], np.int64)
@@ -55,7 +56,7 @@ class Vocabulary:
 
 
 def _as_array(text: str) -> NDArray[np.uint8]:
-    return np.frombuffer(text.encode("utf-8", "surrogateescape"), np.uint8)
+    return np.frombuffer(as_bytes(text), np.uint8)
 
 
 @kernel

@@ -35,9 +35,6 @@ class RegionColumns:
     countries: Collection[int] = ()
 
 
-NO_REGIONS = RegionColumns([], True, [])
-
-
 class TrustedRows(NamedTuple):
     """A baseline's rows, or an even sample of them."""
 
@@ -68,7 +65,7 @@ class Evidence:
     def settings(self) -> Settings:
         return self.baseline.fitted.settings
 
-    @property
+    @cached_property
     def cause(self) -> Causes:
         """Unlike the scores' cause, this does not count (0, 0) as missing."""
         zeros = at_null_island(self.settings.metric, self.coordinates)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pglof.engine import pipeline
 from pglof.engine.checking.atlas import without_null_island
-from pglof.engine.checking.evidence import NO_REGIONS, Evidence, RegionColumns, TrustedRows
+from pglof.engine.checking.evidence import Evidence, RegionColumns, TrustedRows
 from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.kernels import Ints
 from pglof.engine.scoring.baseline import Baseline, predict
@@ -19,7 +19,7 @@ def fit_for_check(rows: Dataset, settings: Settings, listener: Listener | None =
 
 
 def against_themselves(
-    model: Model, rows: Dataset, claims: list[Ints], columns: RegionColumns = NO_REGIONS
+    model: Model, rows: Dataset, claims: list[Ints], columns: RegionColumns
 ) -> Evidence:
     """`model` is `fit_for_check` of the rows."""
     return Evidence(model, rows.coordinates, rows.groups, claims, model.row_scores(), columns)
@@ -30,7 +30,7 @@ def against_baseline(
     trusted: TrustedRows,
     rows: Dataset,
     claims: list[Ints],
-    columns: RegionColumns = NO_REGIONS,
+    columns: RegionColumns,
 ) -> Evidence:
     scorable = without_null_island(baseline.fitted.settings.metric, rows.coordinates)
     scores, known = predict(baseline, scorable, rows.groups)

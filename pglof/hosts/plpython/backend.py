@@ -11,10 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from pglof.database.wire.connection import DatabaseError, as_bytes, from_bytes
+from pglof.database.wire.connection import DatabaseError
 from pglof.hosts.plpython import spi
 from pglof.hosts.plpython.spi import ServerError
 from pglof.spec.quoting import quoted
+from pglof.spec.utf8 import as_bytes, from_bytes
 
 _CANCELLED, _NOT_IN_ENCODING = "57014", "22021"
 _TYPES = {bool: "boolean", int: "bigint", float: "float8", bytes: "bytea"}

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from pglof.database.calls import dispatch
-from pglof.database.wire.connection import MEMORY_LIMIT, DatabaseError, as_json, from_bytes
+from pglof.database.wire.connection import MEMORY_LIMIT, DatabaseError, as_json
 from pglof.database.wire.fields import NULL_INT
 from pglof.database.wire.results import Batch, Result
 from pglof.engine.runtime.resources import Resources, cores, using
@@ -21,6 +21,7 @@ from pglof.hosts.plpython.spi import ServerError, in_parallel_mode
 from pglof.spec.batches import CARRIERS, batch_fields, fields_of
 from pglof.spec.calls import CALLS
 from pglof.spec.errors import OUT_OF_MEMORY, WRONG_STATE, LofError
+from pglof.spec.utf8 import from_bytes
 from pglof.spec.wording import SETTING, Wording, worded_for
 
 Row = dict[str, Any]

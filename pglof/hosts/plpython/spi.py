@@ -18,7 +18,7 @@ import sys
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from pglof.database.wire.connection import as_bytes, from_bytes
+from pglof.spec.utf8 import as_bytes, from_bytes
 
 _MOST_PLANS = 200
 # Plans are safe to share between roles: they hold no rows, and PostgreSQL checks privileges at each
