@@ -19,6 +19,7 @@ from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.scoring.model import Model
 from pglof.engine.settings import Settings
+from pglof.engine.texts.column import Texts
 from pglof.spec.options import Options
 from pglof.spec.problems import PROBLEMS
 
@@ -71,7 +72,7 @@ class Table:
     def claims(self, columns: RegionColumns) -> list[Ints]:
         if self.regions is None:
             return []
-        return [columns.vocabularies[0].claims("\n".join(self.regions.tolist()), "\n")]
+        return [columns.vocabularies[0].claims(Texts.of(self.regions.tolist()))]
 
     def columns(self) -> RegionColumns:
         """As if the table had a column with a usual name, which the data must bear out."""

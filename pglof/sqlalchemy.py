@@ -2,6 +2,7 @@
 
 Each takes the arguments of the SQL call of its name, and `schema`: where pglof is installed, if
 that is not on the search path. A relation is a Table, an ORM model, or a name as SQL reads it.
+A `query` is a select(), or its text.
 """
 
 from __future__ import annotations
@@ -21,6 +22,7 @@ from sqlalchemy.types import TypeEngine
 from pglof.spec import calls
 from pglof.spec.columns import STATUS, Columns
 from pglof.spec.errors import LofError
+from pglof.spec.quoting import literal
 
 __all__ = [
     "lof_assert",
@@ -57,7 +59,27 @@ class _TableName(sa.ColumnElement[str]):
 @compiles(_TableName)
 def _table_name(element: _TableName, compiler: SQLCompiler, **_: Any) -> str:
     table = sa.Table(element.table_name, sa.MetaData(), schema=element.table_schema)
-    return "'" + compiler.preparer.format_table(table).replace("'", "''") + "'"
+    return literal(compiler.preparer.format_table(table))
+
+
+class _QueryText(sa.ColumnElement[str]):
+    """A SELECT as a string. Its values are written into it, so it cannot be cached."""
+
+    inherit_cache = False
+
+    def __init__(self, select: sa.SelectBase) -> None:
+        self.select_statement = select
+
+
+@compiles(_QueryText)
+def _query_text(element: _QueryText, compiler: SQLCompiler, **_: Any) -> str:
+    # A compiler of its own keeps the SELECT's tables and WITH queries apart from those around it.
+    compiled = element.select_statement.compile(
+        dialect=compiler.dialect,
+        schema_translate_map=compiler.schema_translate_map,
+        compile_kwargs={"literal_binds": True},
+    )
+    return literal(str(compiled))
 
 
 def _regclass(relation: calls.Relation) -> sa.ColumnElement[Any]:
@@ -67,7 +89,7 @@ def _regclass(relation: calls.Relation) -> sa.ColumnElement[Any]:
     if not isinstance(table, sa.TableClause):
         raise LofError(
             f"a relation must be a Table, an ORM model or a name, not {type(table).__name__}",
-            "To score a query, make a view of it.",
+            "To score a SELECT, pass it as query.",
         )
     return sa.cast(_TableName(table), REGCLASS)
 
@@ -93,6 +115,8 @@ def _bound(value: Any, sql_type: str) -> sa.ColumnElement[Any]:
     """A Python value or an expression, as an argument of this type."""
     if sql_type == "regclass":
         return _regclass(value)
+    if isinstance(value, sa.SelectBase):
+        return sa.cast(_QueryText(value), sa.Text())
     if value is not None and not isinstance(value, sa.SQLColumnExpression):
         if sql_type == "text":
             value = str(value)

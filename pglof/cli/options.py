@@ -2,10 +2,11 @@
 
 import csv
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import click
 
+from pglof.cli.sources import with_source
 from pglof.spec.calls import Argument, Call
 from pglof.spec.options import Kind
 from pglof.spec.wording import flag
@@ -30,13 +31,14 @@ class Listed(click.ParamType[list[Any]]):
 
 
 def call_options(call: type[Call], *left_out: str) -> Callable[[Command], Command]:
-    """Give a command the call's arguments, but for those named. Required ones are positional."""
+    """Give a command the call's arguments, but for those named."""
 
     def decorate(command: Command) -> Command:
+        command = cast(Command, with_source(command))
         for argument in reversed(call.arguments()):
             if argument.name not in left_out:
-                add = click.argument(argument.name) if argument.is_required else _option(argument)
-                command = add(command)
+                positional = click.argument(argument.name, required=argument.is_required)
+                command = (positional if argument.is_positional else _option(argument))(command)
         return command
 
     return decorate
@@ -54,8 +56,9 @@ def _option(argument: Argument) -> Callable[[Command], Command]:
     if kind.sql_type == "boolean":
         return click.option(*names, is_flag=True, help=kind.help)
     if not kind.sql_type.endswith("[]"):
-        default = None if argument.is_required else argument.default
+        default = None if argument.is_positional else argument.default
         metavar = "SOURCE" if kind.sql_type == "regclass" else None
+        metavar = "SQL" if argument.name == "query" else metavar
         return click.option(
             *names, type=_item_type(kind), default=default, metavar=metavar, help=kind.help
         )
@@ -82,3 +85,14 @@ def _item_type(kind: Kind) -> click.ParamType[Any]:
 def _joined(_: click.Context, __: click.Parameter, lists: Sequence[list[Any]]) -> list[Any] | None:
     """An option for a list may be repeated. It is None when it is left out."""
     return [value for values in lists for value in values] if lists else None
+
+
+with_option = click.option(
+    "--with",
+    "with_columns",
+    type=Listed(click.STRING),
+    multiple=True,
+    callback=_joined,
+    metavar="A,B",
+    help="Add these columns of the source (on a terminal, its name; empty: none).",
+)

@@ -17,6 +17,7 @@ import click
 
 from pglof.cli.progress import steps
 from pglof.cli.text import inert_lines
+from pglof.spec.calls import CALLS
 from pglof.spec.errors import LofError, counted
 
 if TYPE_CHECKING:
@@ -42,12 +43,11 @@ class Output:
     @contextmanager
     def call(self, client: Client, name: str, /, **arguments: Any) -> Iterator[Iterator[Table]]:
         """A call's result with all that this format needs. Nothing is written if it fails."""
-        if self.format == "geojson":
-            from pglof.cli.formats.geometry import located
-
-            tables = located(client, name, **arguments)
-        else:
-            tables = client.batches(name, **arguments)
+        if CALLS[name].is_long:
+            arguments["with_point"] = self.format == "geojson"
+            is_read = self.format == "table" and self.stream.isatty()
+            arguments["with_name"] = is_read and arguments.get("with_columns") is None
+        tables = client.batches(name, **arguments)
         with closing(tables):
             with steps():
                 first = next(tables)
@@ -75,11 +75,9 @@ class Output:
 
 
 def _first_rows(tables: Iterable[Table]) -> Iterator[Table]:
-    from pglof.client import Table
-
     pieces = iter(tables)
     first = next(pieces)
-    yield Table({name: values[:_SCREENFUL] for name, values in first.columns.items()})
+    yield first.first(_SCREENFUL)
     if more := max(len(first) - _SCREENFUL, 0) + sum(map(len, pieces)):
         click.echo(f"... and {counted(more, 'more row')}: pass -o FILE or --format.", err=True)
 

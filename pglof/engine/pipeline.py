@@ -11,7 +11,7 @@ from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.runtime.resources import resources
 from pglof.engine.scoring import baseline, diagnosis
 from pglof.engine.scoring.baseline import Baseline, RowScores
-from pglof.engine.scoring.diagnosis import Listener
+from pglof.engine.scoring.diagnosis import Advisor, Listener
 from pglof.engine.scoring.layout import GroupSizes, Layout, lay_out
 from pglof.engine.scoring.model import Model, bytes_per_row, model_of
 from pglof.engine.settings import Settings
@@ -26,6 +26,7 @@ class Dataset(NamedTuple):
     groups: Index  # Of each row, in range(group_count).
     group_count: int = 1
     is_partitioned: bool = False
+    advisor: Advisor = Advisor()
 
     @classmethod
     def whole(cls, name: str, coordinates: Floats) -> Dataset:
@@ -61,34 +62,29 @@ def fit(
         )
     elif listener is not None:
         causes = diagnosis.count_causes(layout.cause)
-        tell(rows.name, causes, layout.group_sizes, rows.is_partitioned, settings, listener)
+        tell(rows, causes, layout.group_sizes, settings, listener)
     return model
 
 
 def prepare(rows: Dataset, settings: Settings, must_score: bool = True) -> Layout:
     """The first half of `fit`: validate the rows, set memory aside, and find their locations."""
     if must_score:
-        diagnosis.refuse_swapped(rows.coordinates, settings.metric, rows.name)
+        diagnosis.refuse_swapped(rows.coordinates, settings.metric, rows.name, rows.advisor)
     count, dimensions = rows.coordinates.shape
     what = f"scoring {counted(count, 'row')} at k = {settings.ks[-1]}"
     resources().plan(count * bytes_per_row(dimensions, settings), what)
     layout = lay_out(rows.coordinates, rows.groups, rows.group_count, settings)
     if must_score:
-        diagnosis.refuse_unusable(layout, rows.name)
+        diagnosis.refuse_unusable(layout, rows.name, rows.advisor)
     return layout
 
 
 def tell(
-    name: str,
-    causes: Ints,
-    sizes: GroupSizes,
-    is_partitioned: bool,
-    settings: Settings,
-    listener: Listener,
+    rows: Dataset, causes: Ints, sizes: GroupSizes, settings: Settings, listener: Listener
 ) -> None:
-    """The last step of `fit`. It takes only counts, so that a build by regions can share it."""
-    diagnosis.warn_unscored_rows(causes, sizes, settings, name, listener)
-    diagnosis.notice_small(sizes, settings, name, is_partitioned, listener)
+    """The last step of `fit`. It goes by the counts, so a build by regions need pass no rows."""
+    diagnosis.warn_unscored_rows(causes, sizes, settings, rows.name, rows.advisor, listener)
+    diagnosis.notice_small(sizes, settings, rows.name, rows.is_partitioned, listener)
 
 
 def predict(trusted: Baseline, rows: Dataset, listener: Listener) -> RowScores:
@@ -98,5 +94,5 @@ def predict(trusted: Baseline, rows: Dataset, listener: Listener) -> RowScores:
     """
     scores = baseline.predict(trusted, rows.coordinates, rows.groups)[0]
     unscored = diagnosis.count_causes(scores.cause[np.isnan(scores.lof)])
-    diagnosis.warn_unscored(len(rows.groups), unscored, rows.name, listener)
+    diagnosis.warn_unscored(len(rows.groups), unscored, rows.name, rows.advisor, listener)
     return scores

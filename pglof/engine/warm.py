@@ -17,6 +17,8 @@ from pglof.engine.scoring.ranking import most_outlying_first
 from pglof.engine.search.neighbors import nearest
 from pglof.engine.search.product_search import search_products
 from pglof.engine.settings import Settings
+from pglof.engine.texts import printing, scanning
+from pglof.engine.texts.column import Texts
 from pglof.engine.tiles import rings
 from pglof.engine.tiles.cutting import TiledModel
 from pglof.engine.tiles.directory import Directory
@@ -52,10 +54,16 @@ def warm() -> None:
 
     settings = Settings.of(Options(metric=HAVERSINE.name, threshold=1), for_check=True)
     columns = RegionColumns(["zone"], False, [Vocabulary()])
-    zones = ",".join(f"{longitude // 16}" for longitude in points[:, 1])
-    claims = [columns.vocabularies[0].claims(zones, ",")]
+    zones = Texts.of([f"{longitude // 16}" for longitude in points[:, 1]])
+    claims = [columns.vocabularies[0].claims(zones)]
     model = judge.fit_for_check(rows, settings)
     rules.check(judge.against_themselves(model, rows, claims, columns))
+
+    scanning.plain_numbers(zones)
+    scanning.scan(zones, reads_commas=True)
+    none = np.zeros(2, np.bool_)
+    keys = printing.integers(np.arange(2), none), printing.uuids(np.zeros(2, "V16"), none)
+    printing.records(keys)
 
     # These are so wide that the tree is built level by level.
     wide = Dataset.whole("the warm-up", rng.random((400, 800)))

@@ -21,7 +21,7 @@ from pglof.database.stored.catalog import Tracked
 from pglof.database.stored.generation import Generation
 from pglof.engine.runtime.resources import cores, resources
 from pglof.hosts.psycopg.client import Client
-from pglof.hosts.psycopg.columns import as_columns
+from pglof.hosts.psycopg.columns import from_answer
 from pglof.hosts.psycopg.remote import transaction
 from pglof.hosts.psycopg.table import Table
 from pglof.spec.calls import Refresh
@@ -42,7 +42,7 @@ def rebuild(
         result = refresh(
             db, Refresh(oid, rebuild=True), lambda stored: _build(stored, dask, dsn, progress)
         )
-    return Table(next(as_columns(result, Refresh.result)))
+    return from_answer(result, Refresh.result)
 
 
 @contextmanager

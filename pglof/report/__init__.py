@@ -10,6 +10,7 @@ from pglof.client import Client
 from pglof.database.calls.overview import Overview
 from pglof.report.contents import gather
 from pglof.report.page import render
+from pglof.spec.calls import Check
 from pglof.spec.errors import LofError
 from pglof.spec.options import Options
 
@@ -19,16 +20,22 @@ MAX_TOP = 3000
 
 
 def write_report(
-    client: Client, source: str, path: str | PathLike[str], top: int | None = None, **options: Any
+    client: Client,
+    source: str | None,
+    path: str | PathLike[str],
+    top: int | None = None,
+    query: str | None = None,
+    **options: Any,
 ) -> None:
-    """Report on a table or view, with lof_scores' options. `top` rows get an explanation.
+    """Report on a table, a view or a query, with lof_scores' options. `top` rows are explained.
 
     A tracked view is read as of its last refresh, unless the options ask for other scores.
     Anything else is scored in this process.
     """
     if top is not None and not 1 <= top <= MAX_TOP:
         raise LofError(f"top must be from 1 to {MAX_TOP:,}, not {top}")
-    asked, oid = Options(**options), client.oid(source)
+    asked = Options(**options)
+    call = Check(**client.resolved("check", {"source": source, "query": query, **asked.given()}))
     with client.transaction() as db:
-        contents = gather(Overview(db, oid, asked), source, asked, top)
+        contents = gather(Overview(db, call), source or "a query", asked, top)
     Path(path).write_bytes(render(contents))

@@ -66,7 +66,7 @@ def gather(overview: Overview, name: str, asked: Options, top: int | None) -> Co
     ks = ks or list(settings.ks)
     return {
         "source": name,
-        "relation": overview.name_in_sql,
+        "origin": overview.source_in_sql,
         "written": f"{datetime.now(timezone.utc):%Y-%m-%d %H:%M} UTC",
         "options": {
             "k": f"{ks[0]} to {ks[-1]}" if len(ks) > 1 else ks[0],

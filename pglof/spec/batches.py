@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from pglof.spec.calls import CALLS
+from pglof.spec.calls import EVERY_CALL
 from pglof.spec.columns import Column, Columns
 
-# The kinds of array that a batch holds, and their types in SQL.
-CARRIERS = {"int": "pglof.packed_int8", "float": "pglof.packed_float8", "text": "text[]"}
+# The kinds of column that a batch holds, and their types in SQL. Texts are joined, in UTF-8.
+CARRIERS = {"int": "pglof.packed_int8", "float": "pglof.packed_float8", "text": "bytea"}
 
 
 def carrier_of(column: Column) -> str:
@@ -31,7 +31,7 @@ def fields_of(carrier: str) -> list[str]:
     """All the fields of one kind: as many as the widest result needs."""
     count = max(
         sum(column.length or 1 for column in call.result if carrier_of(column) == carrier)
-        for call in CALLS.values()
+        for call in EVERY_CALL.values()
         if call.is_long
     )
     return [f"{carrier}{number}" for number in range(1, count + 1)]

@@ -19,13 +19,34 @@ from pglof.spec.problems import PROBLEMS, problem_names
 # A table or a view. It is an OID by the time that a call runs. Before that, it is a name, or in
 # SQLAlchemy also a Table or a model.
 Relation = Any
+# The names and values of a session's settings.
+Session = dict[str, str]
+
+
+class Query(NamedTuple):
+    """A SELECT in place of a source, and the caller's settings, under which it is to run."""
+
+    text: str
+    session: Session
+
+
+# What a call reads: a relation, by its OID, or a query.
+Origin = int | Query | None
 
 
 class Argument(NamedTuple):
     name: str
     kind: Kind
-    is_required: bool
-    default: Any
+    default: Any  # MISSING if it has none.
+
+    @property
+    def is_required(self) -> bool:
+        return self.default is MISSING
+
+    @property
+    def is_positional(self) -> bool:
+        """A source may be left out for a query. So, in SQL, may whatever comes after it."""
+        return self.is_required or self.kind.is_positional
 
 
 @dataclass(frozen=True)
@@ -44,11 +65,9 @@ class Call:
     @classmethod
     def arguments(cls) -> list[Argument]:
         """Those of the SQL function, in order."""
-        return [
-            Argument(each.name, each.metadata["kind"], each.default is MISSING, each.default)
-            for each in fields(cls)
-            if each.metadata
-        ]
+        declared = [each for each in fields(cls) if each.metadata]
+        declared.sort(key=lambda each: each.kw_only is True)
+        return [Argument(each.name, each.metadata["kind"], each.default) for each in declared]
 
 
 @dataclass(frozen=True)
@@ -66,30 +85,70 @@ class WithOptions(Options, Call):
         return Options(**self.given())
 
 
+def _positional(sql_type: str, help: str) -> dict[str, Kind]:
+    return {"kind": Kind(sql_type, help, is_positional=True)}
+
+
 @dataclass(frozen=True)
-class _Source(Call):
+class _Relation(Call):
     source: Relation = field(metadata=declared("regclass", "A table, a view or a tracked view."))
 
 
 @dataclass(frozen=True)
-class _Candidates(_Source):
-    candidates: Relation = field(metadata=declared("regclass", "The new points."))
+class ReadOnly(Call):
+    """A call that only reads, and so can take a query as its source."""
+
+    source: Relation = field(
+        default=None, metadata=_positional("regclass", "A table, a view or a tracked view.")
+    )
+    query: Any = field(
+        default=None, kw_only=True, metadata=declared("text", "One SELECT, in place of a source.")
+    )
+    # SQL and the client fill this in for a query.
+    session: Session | None = field(default=None, kw_only=True, repr=False)
+
+    @property
+    def origin(self) -> Origin:
+        if self.query is None:
+            return int(self.source) if self.source is not None else None
+        if self.source is not None:
+            raise LofError("source and query cannot be used together", "Pass one of them.")
+        return Query(self.query, self.session or {})
 
 
 @dataclass(frozen=True)
-class _Point(_Source):
+class Listing(ReadOnly):
+    """A call that lists rows. A client may have more of each row carried along with it."""
+
+    is_long = True
+
+    with_columns: Sequence[str] = field(default=(), kw_only=True)
+    # Any column that looks like the row's name, if the memory limit allows.
+    with_name: bool = field(default=False, kw_only=True)
+    # The row's coordinates, as a map takes them.
+    with_point: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class _Candidates(Listing):
+    candidates: Relation = field(default=None, metadata=_positional("regclass", "The new points."))
+
+
+@dataclass(frozen=True)
+class _Point(ReadOnly):
     point: Any = field(
-        metadata=declared("float8[]", "One new point: latitude,longitude under haversine.")
+        default=(),
+        metadata=_positional("float8[]", "One new point: latitude,longitude under haversine."),
     )
 
 
 @dataclass(frozen=True)
-class _Key(_Source):
-    key: object = field(metadata=declared("text", "The row's key."))
+class _Key(ReadOnly):
+    key: object = field(default=None, metadata=_positional("text", "The row's key."))
 
 
 @dataclass(frozen=True)
-class _Grids(_Source):
+class _Grids(ReadOnly):
     ks: Iterable[int] | None = field(
         default=None, metadata=declared("integer[]", "The values of k to try (10 to 50).")
     )
@@ -99,12 +158,11 @@ class _Grids(_Source):
 
 
 @dataclass(frozen=True)
-class Scores(WithOptions, _Source):
+class Scores(WithOptions, Listing):
     """A row for each source row, most outlying first."""
 
     function = "scores"
     result = results.SCORES
-    is_long = True
 
     top: int | None = field(
         default=None, metadata=declared("integer", "Give only this many rows.", least=0)
@@ -112,12 +170,11 @@ class Scores(WithOptions, _Source):
 
 
 @dataclass(frozen=True)
-class Neighbors(WithOptions, _Source):
+class Neighbors(WithOptions, Listing):
     """A row for each source row and each location in its neighbourhood."""
 
     function = "neighbors"
     result = results.NEIGHBORS
-    is_long = True
 
 
 @dataclass(frozen=True)
@@ -132,7 +189,7 @@ class Explain(WithOptions, _Key):
 class ExplainInteger(Explain):
     """The same call, which SQL overloads so that an integer key needs no cast."""
 
-    key: object = field(metadata=declared("bigint", "The row's key."))
+    key: object = field(default=None, metadata=_positional("bigint", "The row's key."))
 
 
 @dataclass(frozen=True)
@@ -153,7 +210,6 @@ class PredictAll(WithOptions, _Candidates):
 
     function = "predict_all"
     result = results.SCORES
-    is_long = True
     command = "predict"
 
 
@@ -175,7 +231,7 @@ class Tune(WithOptions, _Grids):
 
 
 @dataclass(frozen=True)
-class _Scope(WithOptions, _Source):
+class _Scope(WithOptions, ReadOnly):
     baseline: Relation | None = field(
         default=None, metadata=declared("regclass", "A trusted relation to score the rows against.")
     )
@@ -214,12 +270,23 @@ class Checking(_Scope):
 
 
 @dataclass(frozen=True)
-class Check(Checking):
+class Check(Checking, Listing):
     """A row for each source row that fails the data-quality check."""
 
     function = "check"
-    result = results.FAILURES
-    is_long = True
+    result: ClassVar[Columns] = results.FAILURES
+
+
+@dataclass(frozen=True)
+class CheckRows(Check):
+    """lof_check with the text of each failing row, for dbt. It is in the schema pglof."""
+
+    function = "check_rows"
+    result = (*results.FAILURES, results.SOURCE_ROW)
+    command = "check"
+
+    # The rows are left out if they would pass the memory limit.
+    with_row: bool = field(default=True, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -231,7 +298,7 @@ class Assert(Checking, _Tolerance):
 
 
 @dataclass(frozen=True)
-class Track(WithOptions, _Source):
+class Track(WithOptions, _Relation):
     """Starts to store a source's scores, and gives the name of the tracked view."""
 
     function = "track"
@@ -263,7 +330,7 @@ class Refresh(Call):
 
 
 @dataclass(frozen=True)
-class Untrack(_Source):
+class Untrack(_Relation):
     """Removes all that lof_track made. It is the one call that is plain SQL, with no Python."""
 
     function = "untrack"
@@ -277,3 +344,5 @@ CALLS: dict[str, type[Call]] = {
         *(Check, Assert, Track, Refresh, Untrack),
     )
 }
+# Those, and the calls that users do not make themselves.
+EVERY_CALL: dict[str, type[Call]] = {**CALLS, CheckRows.function: CheckRows}

@@ -18,9 +18,12 @@ class Column(NamedTuple):
 
 
 Columns = tuple[Column, ...]
+# The types of a row's point, where a client has it carried: on the globe, and on a plane.
+GEOGRAPHY, GEOMETRY = "geography", "geometry"
 
 _ID, _KEY = Column("id", "bigint"), Column("key", "text", text_of="id")
 LOF = Column("lof", "float8")
+SOURCE_ROW = Column("source_row", "text")
 VIEW = Column("view", "regclass")
 
 SCORES = (

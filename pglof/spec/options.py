@@ -27,6 +27,7 @@ class Kind(NamedTuple):
     help: str
     choices: tuple[str, ...] = ()
     least: int | None = None  # Of a whole number.
+    is_positional: bool = False
 
 
 def declared(sql_type: str, help: str, *choices: str, least: int | None = None) -> dict[str, Kind]:

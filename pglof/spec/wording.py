@@ -62,7 +62,9 @@ def as_sql(value: Any) -> str:
         return f"ARRAY[{', '.join(map(as_sql, value))}]" if value else "'{}'"
     if isinstance(value, bool):
         return "true" if value else "false"
-    return literal(value) if isinstance(value, str) else repr(value)
+    if isinstance(value, str):
+        return f"$${value}$$" if "'" in value and "$" not in value else literal(value)
+    return repr(value)
 
 
 def flag(name: str) -> str:

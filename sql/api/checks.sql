@@ -1,7 +1,7 @@
 -- The data-quality gate.
 
 CREATE OR REPLACE FUNCTION @public@.lof_check(@Check.arguments@)
-RETURNS TABLE (@Check.columns@) LANGUAGE sql STABLE
+RETURNS TABLE (@Check.columns@) LANGUAGE sql STABLE ROWS @long_rows@
 BEGIN ATOMIC @Check.rows@; END;
 
 COMMENT ON FUNCTION @public@.lof_check IS
@@ -12,12 +12,15 @@ columns that say where a row belongs, coarsest first (found by name; ''{}'' for 
 relation of reviewed rows, which pass. repair is (latitude, longitude) where one is named.
 Takes the options of lof_scores.';
 
+-- lof_check with one more column, which casts to the source's row type. dbt stores its failures so.
+CREATE OR REPLACE FUNCTION pglof.check_rows(@CheckRows.arguments@)
+RETURNS TABLE (@CheckRows.columns@) LANGUAGE sql STABLE ROWS @long_rows@
+BEGIN ATOMIC @CheckRows.rows@; END;
+
 CREATE OR REPLACE FUNCTION @public@.lof_assert(@Assert.arguments@) RETURNS void
 -- It is VOLATILE, so that the planner neither drops the call nor makes it early.
-LANGUAGE plpgsql VOLATILE SET search_path = pg_catalog, pg_temp AS $$
-BEGIN
-    PERFORM @Assert.answer@;
-END $$;
+LANGUAGE sql VOLATILE
+BEGIN ATOMIC SELECT @Assert.answer@; END;
 
 COMMENT ON FUNCTION @public@.lof_assert IS
 'Raises check_violation if more than max_failures rows fail lof_check, whose arguments it takes:

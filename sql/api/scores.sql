@@ -8,17 +8,18 @@
 -- nobody reads costs little.
 
 CREATE OR REPLACE FUNCTION @public@.lof_scores(@Scores.arguments@)
-RETURNS TABLE (@Scores.columns@) LANGUAGE sql STABLE
+RETURNS TABLE (@Scores.columns@) LANGUAGE sql STABLE ROWS @long_rows@
 BEGIN ATOMIC @Scores.rows@; END;
 
 COMMENT ON FUNCTION @public@.lof_scores IS
 'Scores each row of a table or view, most outlying first: SELECT * FROM lof_scores(''sites'', 10).
 About 1 is ordinary. Rows that cannot be scored come last, with NULLs.
 @options_help@
-  top: Return only this many rows.';
+  top: Return only this many rows.
+  query: One SELECT, in place of a source.';
 
 CREATE OR REPLACE FUNCTION @public@.lof_predict_all(@PredictAll.arguments@)
-RETURNS TABLE (@PredictAll.columns@) LANGUAGE sql STABLE
+RETURNS TABLE (@PredictAll.columns@) LANGUAGE sql STABLE ROWS @long_rows@
 BEGIN ATOMIC @PredictAll.rows@; END;
 
 COMMENT ON FUNCTION @public@.lof_predict_all IS
@@ -26,7 +27,7 @@ COMMENT ON FUNCTION @public@.lof_predict_all IS
 SELECT * FROM lof_predict_all(''sites_lof'', ''staging''). Takes the options of lof_scores.';
 
 CREATE OR REPLACE FUNCTION @public@.lof_neighbors(@Neighbors.arguments@)
-RETURNS TABLE (@Neighbors.columns@) LANGUAGE sql STABLE
+RETURNS TABLE (@Neighbors.columns@) LANGUAGE sql STABLE ROWS @long_rows@
 BEGIN ATOMIC @Neighbors.rows@; END;
 
 COMMENT ON FUNCTION @public@.lof_neighbors IS

@@ -5,12 +5,14 @@ LANGUAGE sql STABLE RETURN 'pglof is installed without PL/Python';
 
 CREATE OR REPLACE FUNCTION pglof.read(call text, arguments bytea) RETURNS SETOF pglof.batch
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
+DECLARE
+    given jsonb := pglof.as_text(arguments)::jsonb;
 BEGIN
     RAISE feature_not_supported USING
         MESSAGE = format('lof_%s needs PL/Python, and pglof is installed here without it', call),
-        HINT = format('Run this from a client instead: pglof %s %s',
-                      @commands@::jsonb ->> call,
-                      (pglof.as_text(arguments)::jsonb ->> 'source')::oid::regclass);
+        HINT = format('Run this from a client instead: pglof %s %s', @commands@::jsonb ->> call,
+                      coalesce('--query ''' || replace(given ->> 'query', '''', '''\'''''') || '''',
+                               (given ->> 'source')::oid::regclass::text));
 END $$;
 
 CREATE OR REPLACE FUNCTION pglof.write(call text, arguments bytea) RETURNS SETOF pglof.batch

@@ -14,7 +14,7 @@ LANGUAGE internal IMMUTABLE STRICT PARALLEL SAFE AS 'byteasend';
 
 -- pglof.read is STABLE, so it sees its statement's snapshot and cannot write.
 CREATE OR REPLACE FUNCTION pglof.read(call text, arguments bytea) RETURNS SETOF pglof.batch
-LANGUAGE plpython3u STABLE ROWS 10 @pinned@ AS $$
+LANGUAGE plpython3u STABLE ROWS @batch_count@ @pinned@ AS $$
 @body@$$;
 
 CREATE OR REPLACE FUNCTION pglof.write(call text, arguments bytea) RETURNS SETOF pglof.batch

@@ -7,8 +7,11 @@ BEGIN
         -- or a whole short result; or an error, as its SQLSTATE, message, hint and detail.
         CREATE TYPE pglof.batch AS (
             @batch_arrays@, result jsonb, error text[],
-            -- What stands for NULL in the columns of integers.
-            null_int bigint
+            -- What stands for NULL in the columns of integers, what parts the texts, and what
+            -- stands for NULL among those.
+            null_int bigint, separator text, null_text text,
+            -- The source's columns that a client asked for, which result then describes.
+            carried bytea[]
         );
     END IF;
 END $$;
@@ -23,7 +26,6 @@ DECLARE
     detail text;
 BEGIN
     IF getdatabaseencoding() = 'SQL_ASCII' THEN
-        @narrow_batch_texts@
         batch.result := pglof.narrowed(batch.result);
         batch.error := pglof.narrowed(batch.error);
     END IF;
@@ -42,6 +44,12 @@ BEGIN
     END IF;
     RAISE USING ERRCODE = state, MESSAGE = message, HINT = hint, DETAIL = detail;
 END $$;
+
+-- One of a batch's columns of text. An empty string would split into no texts at all.
+CREATE OR REPLACE FUNCTION pglof.unpack(joined bytea, separator text, null_text text) RETURNS text[]
+LANGUAGE sql STABLE
+RETURN CASE length(joined) WHEN 0 THEN ARRAY['']
+       ELSE string_to_array(pglof.as_text(joined), separator, null_text) END;
 
 -- Sends a notice or a warning. RAISE refuses a NULL hint, here as above.
 CREATE OR REPLACE FUNCTION pglof.tell(is_warning boolean, message text, hint text) RETURNS void

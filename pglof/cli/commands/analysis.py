@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 from pglof.cli.connection import connect, dsn_option
-from pglof.cli.options import call_options, option_of
+from pglof.cli.options import call_options, option_of, with_option
 from pglof.cli.output import Output, output_options
 from pglof.cli.text import inert
 from pglof.spec.calls import Explain, Predict, Tune
@@ -48,6 +48,7 @@ def explain(dsn: str, output: Output, **arguments: Any) -> None:
 @call_options(Predict, "point")
 @click.argument("candidates", required=False)
 @option_of(Predict, "point")
+@with_option
 @output_options("geojson")
 def predict(
     dsn: str,
@@ -55,6 +56,7 @@ def predict(
     candidates: str | None,
     point: list[float] | None,
     partition: list[str] | None,
+    with_columns: list[str] | None,
     **arguments: Any,
 ) -> None:
     """Score new points among the rows of SOURCE.
@@ -69,13 +71,17 @@ def predict(
         raise click.UsageError("Pass either CANDIDATES or --point.")
     if point is None and partition:
         raise click.UsageError("--partition goes with --point: CANDIDATES has its own columns.")
-    if point and output.format == "geojson":
-        raise click.UsageError("GeoJSON is for the rows of CANDIDATES, not for --point.")
+    if point and (with_columns or output.format == "geojson"):
+        raise click.UsageError(
+            "GeoJSON and --with are for the rows of CANDIDATES, not for --point."
+        )
     with connect(dsn) as client:
         if point is not None:
             output.show_call(client, "predict", point=point, partition=partition, **arguments)
         else:
-            output.show_call(client, "predict_all", candidates=candidates, **arguments)
+            output.show_call(
+                client, "predict_all", candidates=candidates, with_columns=with_columns, **arguments
+            )
 
 
 @click.command()

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from pglof.cli.connection import connect, dsn_option
-from pglof.cli.options import call_options
+from pglof.cli.options import call_options, with_option
 from pglof.cli.output import Output, output_options
 from pglof.cli.text import inert
 from pglof.spec.calls import Assert
@@ -19,6 +19,7 @@ EXIT_FAILED = 1
 @click.command()
 @dsn_option
 @call_options(Assert)
+@with_option
 @output_options("geojson", "junit")
 def check(dsn: str, output: Output, max_failures: int, **arguments: Any) -> None:
     """List the rows whose coordinates look wrong.
@@ -34,7 +35,7 @@ def check(dsn: str, output: Output, max_failures: int, **arguments: Any) -> None
 
     with connect(dsn) as client, output.call(client, "check", **arguments) as tables:
         failing = Table.joined(tables)
-    source, passed = arguments["source"], len(failing) <= max_failures
+    source, passed = arguments["source"] or "the query", len(failing) <= max_failures
     if output.format == "junit":
         problems = [problem for problem in PROBLEMS if problem not in (arguments["ignore"] or ())]
         output.write([junit(failing, source, problems, passed)])

@@ -22,7 +22,7 @@ from pglof.spec.calls import Scores
 @click.option("--top", type=int, help="Rows to list and explain (300; all of a small source).")
 @call_options(Scores, "top")
 @dsn_option
-def report(source: str, output: Path, dsn: str, **options: Any) -> None:
+def report(source: str | None, output: Path, dsn: str, **options: Any) -> None:
     """Write a map, a histogram and the top rows as one HTML file.
 
     SOURCE is a table, a view or a tracked view, whose stored scores are used. The file opens

@@ -2,30 +2,40 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from itertools import groupby
 from typing import Any
 
-from pglof.cli.formats.values import NON_FINITE, as_text, kind, literals
+from pglof.cli.formats.values import are_plain_numbers, as_text, kind, rows_of
 from pglof.client import Table
 
 _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-=+@]|[\t\r])")
 _NEEDS_QUOTES = re.compile(r'[",\r\n]|\A\Z')
+# Where texts are joined by NULs, a sign that one of them may need more than to be copied.
+_CAREFUL_START = re.compile(r"\0[-=+@\s\0]")
 
 
 def csv(tables: Iterable[Table]) -> Iterator[str]:
     for number, table in enumerate(tables):
         if number == 0:
-            yield ",".join(table.columns) + "\n"
+            yield ",".join(map(_cell, table.columns)) + "\n"
+        # Columns of numbers that stand side by side are printed together.
+        parts: list[Sequence[str]] = []
+        for are_numbers, group in groupby(table.columns.values(), are_plain_numbers):
+            columns = list(group)
+            parts += [rows_of(columns, null="")] if are_numbers else map(_cells, columns)
         if len(table):
-            rows = zip(*map(_cells, table.columns.values()), strict=True)
-            yield "\n".join(map(",".join, rows)) + "\n"
+            yield "\n".join(map(",".join, zip(*parts, strict=True))) + "\n"
 
 
-def _cells(column: Sequence[Any]) -> list[str]:
-    if kind(column) in (bool, int, float):
-        return literals(column, {"None": "", **NON_FINITE})
-    if kind(column) is not str:
-        column = [None if value is None else as_text(value) for value in column]
-    return ["" if text is None else text if text.isalnum() else _cell(text) for text in column]
+def _cells(column: Sequence[Any]) -> Sequence[str]:
+    if set(map(type, column)) == {str}:
+        joined = "\0".join(["", *column, ""])
+        if not (_CAREFUL_START.search(joined) or any(sign in joined for sign in '",\r\n')):
+            return column
+    # A number is no formula, even if it is -Infinity.
+    quoted = _cell if kind(column) not in (float, Decimal) else str
+    return ["" if value is None else quoted(as_text(value)) for value in column]
 
 
 def _cell(text: str) -> str:

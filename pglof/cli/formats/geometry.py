@@ -1,34 +1,19 @@
-"""Give each row of a result its GeoJSON geometry, from the snapshot that was scored."""
+"""Write the points of a result's rows as GeoJSON geometries."""
 
 import math
-from collections.abc import Generator, Sequence
-from contextlib import closing
-from typing import Any
+from collections.abc import Sequence
 
-from pglof.client import Client, Table
-from pglof.database.calls.places import Placeable, Places
-from pglof.spec.calls import CALLS
+from pglof.client import Table
 
 
-def located(client: Client, name: str, /, **arguments: Any) -> Generator[Table, None, None]:
-    """`Client.batches` with a column `geometry`: a point for a row, a line for a neighbour."""
-    # Inside the transaction, the search path no longer finds the user's names.
-    arguments = client.with_oids(name, arguments)
-    call = CALLS[name](**arguments)
-    assert isinstance(call, Placeable)
-    with client.transaction() as db:
-        places = Places(db, call)
-        with closing(client.batches(name, **arguments)) as tables:
-            for table in tables:
-                keys = [table.columns[column.name] for column in call.result if column.text_of]
-                ends = zip(*map(places.of, keys), strict=True)
-                shapes = [_shape(points, places.on_globe) for points in ends]
-                yield Table({**table.columns, "geometry": shapes})
+def geometries(table: Table) -> list[str]:
+    """A point for a row, and a line for a neighbour."""
+    return [_shape(points, table.on_globe) for points in zip(*table.points, strict=True)]
 
 
-def _shape(points: Sequence[list[float] | None], on_globe: bool) -> str:
+def _shape(points: Sequence[list[float]], on_globe: bool) -> str:
     start, end = points[0], points[-1]
-    if start is None or end is None:
+    if not all(map(math.isfinite, start + end)):
         return "null"
     if len(points) == 1:
         return f'{{"type": "Point", "coordinates": {start}}}'

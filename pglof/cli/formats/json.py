@@ -1,13 +1,13 @@
 """JSON and GeoJSON, with a row on each line."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from json import dumps
 from typing import Any
 
-from pglof.cli.formats.values import NON_FINITE, kind, literals, plain
+from pglof.cli.formats.geometry import geometries
+from pglof.cli.formats.values import are_plain_numbers, plain, rows_of
 from pglof.client import Table
-
-_SPELLINGS = {"None": "null", **{python: dumps(name) for python, name in NON_FINITE.items()}}
 
 
 def json(tables: Iterable[Table]) -> Iterator[str]:
@@ -16,15 +16,13 @@ def json(tables: Iterable[Table]) -> Iterator[str]:
 
 
 def geojson(tables: Iterable[Table]) -> Iterator[str]:
-    """Each table has a column `geometry` that holds GeoJSON already."""
     yield '{"type": "FeatureCollection", "features": '
     yield from _array(map(_features, tables))
     yield "}\n"
 
 
 def _features(table: Table) -> list[str]:
-    columns = dict(table.columns)
-    pairs = zip(columns.pop("geometry"), _objects(columns), strict=True)
+    pairs = zip(geometries(table), _objects(table.columns), strict=True)
     return [f'{{"type": "Feature", "geometry": {at}, "properties": {row}}}' for at, row in pairs]
 
 
@@ -36,11 +34,16 @@ def _array(pieces: Iterable[list[str]]) -> Iterator[str]:
 
 
 def _objects(columns: dict[str, list[Any]]) -> list[str]:
-    template = "{" + ", ".join(f'"{name}": %s' for name in columns) + "}"
+    template = "{" + ", ".join(dumps(name).replace("%", "%%") + ": %s" for name in columns) + "}"
     return [template % row for row in zip(*map(_cells, columns.values()), strict=True)]
 
 
 def _cells(column: Sequence[Any]) -> list[str]:
-    if kind(column) in (bool, int, float):
-        return literals(column, _SPELLINGS)
-    return list(map(dumps, column if kind(column) is str else map(plain, column)))
+    if are_plain_numbers(column):
+        return rows_of([column])
+    return [_cell(value) for value in column]
+
+
+def _cell(value: Any) -> str:
+    is_number = isinstance(value, Decimal) and value.is_finite()
+    return str(value) if is_number else dumps(value if isinstance(value, str) else plain(value))

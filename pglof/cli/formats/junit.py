@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from xml.etree import ElementTree
 
+from pglof.cli.formats.values import as_text
 from pglof.cli.text import inert
 from pglof.client import Table
 from pglof.spec.errors import counted
@@ -13,9 +14,9 @@ _LISTED = 1000
 def junit(failing: Table, source: str, problems: Sequence[str], passed: bool) -> str:
     """The rows of a check that passed all the same are output, and not failures."""
     lines: dict[str, list[str]] = {problem: [] for problem in problems}
-    columns = (failing.columns[name] for name in ("problem", "key", "hint"))
-    for problem, key, hint in zip(*columns, strict=True):
-        lines[problem].append(f"key {key}: {hint}")
+    for row in failing:
+        shown = ", ".join(as_text(row[name]) for name in failing.carried if row[name] is not None)
+        lines[row["problem"]].append(f"key {row['key']}{shown and f' ({shown})'}: {row['hint']}")
     failures = 0 if passed else sum(map(bool, lines.values()))
     totals = {"tests": str(len(lines)), "failures": str(failures), "errors": "0"}
     root = ElementTree.Element("testsuites", totals)

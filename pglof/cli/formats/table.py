@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
 from rich.cells import cell_len
@@ -20,17 +21,20 @@ def table(tables: Iterable[Table]) -> Iterator[str]:
     for number, piece in enumerate(filter(len, tables)):
         columns = []
         for name, values in _for_reading(piece).items():
-            cells = list(map(_cell, values))
-            widths[name] = width = max(widths.get(name, len(name)), *map(_width, cells))
-            header = [] if number else [name, "-" * width]
-            pad = str.rjust if kind(values) in (int, float, timedelta) else str.ljust
+            cells, heading = list(map(_cell, values)), inert(name)
+            widths[name] = width = max(widths.get(name, _width(heading)), *map(_width, cells))
+            header = [] if number else [heading, "-" * width]
+            pad = str.rjust if kind(values) in (int, float, Decimal, timedelta) else str.ljust
             columns.append([pad(cell, width + len(cell) - _width(cell)) for cell in header + cells])
         yield "".join("  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True))
 
 
 def _for_reading(piece: Table) -> dict[str, list[Any]]:
-    """A key says all that its id does, so it takes the id's place."""
-    names = [_SAID_BY[n] if _SAID_BY.get(n) in piece.columns else n for n in piece.columns]
+    """A key says all that its id does, so it takes the id's place. The source's columns follow."""
+    own = [name for name in piece.columns if name not in piece.carried]
+    names = list(dict.fromkeys(_SAID_BY[n] if _SAID_BY.get(n) in own else n for n in own))
+    after = sum(name in _SAID_BY.values() for name in names)
+    names[after:after] = piece.carried
     return {name: piece.columns[name] for name in names}
 
 

@@ -4,10 +4,13 @@ import json
 import math
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from decimal import Decimal
 from typing import Any
 
+import orjson
+
 # As PostgreSQL spells them. JSON has no such numbers, so there they are strings.
-NON_FINITE = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}
+_NON_FINITE = {"inf": "Infinity", "-inf": "-Infinity", "nan": "NaN"}
 
 
 def kind(column: Sequence[Any]) -> type:
@@ -15,10 +18,29 @@ def kind(column: Sequence[Any]) -> type:
     return type(next((value for value in column if value is not None), None))
 
 
-def literals(column: Sequence[Any], spellings: dict[str, str]) -> list[str]:
-    """A column of numbers or Booleans, with floats exact."""
-    texts = list(map(repr, column))
-    return list(map({"True": "true", "False": "false", **spellings}.get, texts, texts))
+def are_plain_numbers(column: Sequence[Any]) -> bool:
+    """Whether a column holds only finite numbers, Booleans and NULLs."""
+    types = set(map(type, column)) - {type(None)}
+    if types == {float}:
+        return math.isfinite(sum(filter(None, column)))
+    return types <= {bool} or (
+        types == {int} and max(map(abs, filter(None, column)), default=0) < 2**63
+    )
+
+
+def rows_of(columns: Sequence[Sequence[Any]], null: str = "null") -> list[str]:
+    """The rows of `are_plain_numbers` columns, with commas between their values.
+
+    orjson prints a float exactly, as repr does, and twenty times as fast.
+    """
+    if not columns[0]:
+        return []
+    return (
+        orjson.dumps(list(zip(*columns, strict=True)))
+        .decode()[2:-2]
+        .replace("null", null)
+        .split("],[")
+    )
 
 
 def plain(value: Any) -> Any:
@@ -28,7 +50,9 @@ def plain(value: Any) -> Any:
     if isinstance(value, list):
         return [plain(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
-        return None if math.isnan(value) else NON_FINITE[repr(value)]
+        return _NON_FINITE[repr(value)]
+    if isinstance(value, Decimal):
+        return format(value, "f")
     if isinstance(value, timedelta):
         return value.total_seconds()
     return value.isoformat() if isinstance(value, datetime) else value

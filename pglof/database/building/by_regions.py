@@ -85,9 +85,9 @@ def build_by_regions(stored: Generation, runner: Runner) -> Outcome:
     outliers = sum(runner.run(region_tasks.lof_region, made))
     if source.settings.contamination is not None:
         outliers = _apply_contamination(stored, made)
-    is_partitioned = bool(source.partition)
-    sizes = _group_sizes(made)
-    pipeline.tell(source.label, causes, sizes, is_partitioned, source.settings, source.db)
+    rows = pipeline.Dataset.whole(source.label, np.empty((0, stored.dimensions)))
+    rows = rows._replace(is_partitioned=bool(source.partition), advisor=source.reading)
+    pipeline.tell(rows, causes, _group_sizes(made), source.settings, source.db)
     seconds = np.diff([*marks, time.perf_counter()]).tolist()
     return Outcome(int(causes.sum()), outliers, [int(causes[SCORABLE])] * len(STAGES), seconds)
 

@@ -4,12 +4,19 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
+from pglof.database.calls.carrying import Carried
 from pglof.database.judging.verdicts import verdicts_of
-from pglof.database.source.keys import key_texts
+from pglof.database.source.key_values import Keys
+from pglof.database.source.source import Source
 from pglof.database.wire.connection import Connection
-from pglof.database.wire.results import Answer, Batch, key_columns, stretches
-from pglof.spec.calls import Assert, Check
+from pglof.database.wire.fields import Field
+from pglof.database.wire.results import Answer, Batch, Sent, stretches
+from pglof.engine.checking.rules import Failures
+from pglof.engine.texts.column import Texts
+from pglof.spec.calls import Assert, Check, CheckRows
+from pglof.spec.columns import SOURCE_ROW
 from pglof.spec.errors import CHECK_VIOLATION, LofError, counted
 from pglof.spec.problems import PROBLEMS
 
@@ -18,26 +25,48 @@ _SHOWN = 5
 
 
 def check(db: Connection, call: Check) -> Iterator[Batch]:
-    _, keys, _, failures = verdicts_of(db, call)
+    carried = cache(lambda source: Carried(source, call))
+    source, keys, rows, failures = verdicts_of(db, call, lambda source: carried(source).fields)
     return (
-        {
-            **key_columns(keys[rows]),
-            "problem": failures.problems[rows],
-            "lof": failures.lof[rows],
-            "hint": failures.hints[rows],
-            "repair": failures.repairs[rows],
-        }
-        for rows in stretches(len(keys))
+        Batch(_columns(keys, failures, some), carried(source).of(rows, failures.rows[some]))
+        for some in stretches(len(failures.rows))
     )
+
+
+def check_rows(db: Connection, call: CheckRows) -> Iterator[Batch]:
+    def whole_row(source: Source) -> list[Field]:
+        columns = source.relation.columns
+        may_read = len(source.relation.readable(columns)) == len(columns)
+        row = f"ROW({', '.join(column.sql for column in columns)})::text"
+        return [Field(row, "T")] if call.with_row and may_read else []
+
+    _, keys, rows, failures = verdicts_of(db, call, whole_row)
+
+    def batch(some: slice) -> Batch:
+        row = {SOURCE_ROW.name: rows.columns[0][failures.rows[some]]} if rows.columns else {}
+        return Batch(_columns(keys, failures, some) | row, {})
+
+    return map(batch, stretches(len(failures.rows)))
+
+
+def _columns(keys: Keys, failures: Failures, some: slice) -> dict[str, Sent]:
+    return {
+        **keys[failures.rows[some]].as_columns(),
+        "problem": failures.problems[some],
+        "lof": failures.lof[some],
+        "hint": Texts.of(failures.hints[some].tolist()),
+        "repair": failures.repairs[some],
+    }
 
 
 def assert_clean(db: Connection, call: Assert) -> Answer:
     source, keys, _, failures = verdicts_of(db, call)
+    keys = keys[failures.rows]
     if len(keys) <= (call.max_failures or 0):
         return []
     problems = [PROBLEMS[at] for at in failures.problems.tolist()]
     counts = ", ".join(f"{count:,} {problem}" for problem, count in Counter(problems).most_common())
-    first = zip(key_texts(keys[:_SHOWN]), problems, failures.hints, strict=False)
+    first = zip(keys[:_SHOWN].tolist(), problems, failures.hints, strict=False)
     raise LofError(
         f"the check of {source.label} failed on {counted(len(keys), 'row')}: {counts}",
         "lof_check() with the same arguments lists them all.",

@@ -12,7 +12,7 @@ from pglof.spec.errors import NO_ROW, TOO_MANY_ROWS, LofError
 
 
 def explain(db: Connection, call: Explain) -> Answer:
-    scored = open_scored(db, call.source, call.options, with_keys=True)
+    scored = open_scored(db, call.origin, call.options, with_keys=True)
     key = None if call.key is None else str(call.key)
     coordinates, groups, labels = scored.with_key(key)
     _expect_one(len(groups), key, scored.source)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from pglof.database.judging.verdicts import verdicts_of
 from pglof.database.scored.opening import open_scored
 from pglof.database.scored.scored_source import Picked
-from pglof.database.source.keys import key_texts
 from pglof.database.wire.connection import Connection
 from pglof.engine.analysis import explanation
 from pglof.engine.analysis.explanation import Explanation
@@ -17,8 +17,9 @@ from pglof.engine.metrics import SCORABLE
 from pglof.engine.runtime.kernels import Floats, Ints, Mask
 from pglof.engine.runtime.resources import MemoryLimitError, released
 from pglof.spec.calls import Check
-from pglof.spec.options import Options
 from pglof.spec.problems import PROBLEMS
+from pglof.spec.quoting import literal
+from pglof.spec.wording import as_sql
 
 _Name = tuple[str | None, bytes]
 
@@ -26,10 +27,16 @@ _Name = tuple[str | None, bytes]
 class Overview:
     """`scored` counts the scores and picks rows. The methods here say more of picked rows."""
 
-    def __init__(self, db: Connection, oid: int, options: Options) -> None:
-        self.scored = open_scored(db, oid, options, with_keys=True)
-        self.source, self._check = self.scored.source, Check(oid, **options.given())
-        self.name_in_sql: str = db.rows("SELECT $1::bigint::regclass::text AS name", oid)[0]["name"]
+    def __init__(self, db: Connection, call: Check) -> None:
+        self.scored = open_scored(db, call.origin, call.options, with_keys=True)
+        self.source = source = self.scored.source
+        # With these decided, the check has nothing to find and to tell a second time.
+        self._check = replace(call, columns=source.options.columns, metric=source.options.metric)
+        # The argument that passes the same source to a call in SQL.
+        self.source_in_sql = f"query => {as_sql(call.query)}"
+        if call.query is None:
+            named = db.rows("SELECT $1::bigint::regclass::text AS name", call.source)
+            self.source_in_sql = literal(named[0]["name"])
 
     def are_usable(self, coordinates: Floats) -> Mask:
         usable: Mask = self.source.settings.metric.embed(coordinates)[1] == SCORABLE
@@ -58,13 +65,14 @@ class Overview:
         db = self.source.db
         try:
             with released():
-                _, keys, coordinates, failures = verdicts_of(db, self._check, is_quiet=True)
+                _, keys, rows, failures = verdicts_of(db, self._check, is_quiet=True)
         except MemoryLimitError as error:
             db.notice(f"the report shows no problems from the check: {error.message}")
             return {}
         found = zip(failures.problems.tolist(), failures.hints, strict=True)
         verdicts = ((PROBLEMS[problem], hint) for problem, hint in found)
-        return dict(zip(_names(key_texts(keys), coordinates), verdicts, strict=True))
+        names = _names(keys[failures.rows].tolist(), rows.coordinates[failures.rows])
+        return dict(zip(names, verdicts, strict=True))
 
 
 def _names(keys: list[str | None], coordinates: Floats) -> list[_Name]:

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
+from pglof.database.calls.carrying import Carried
 from pglof.database.calls.scores import score_batches
 from pglof.database.scored import candidates
 from pglof.database.scored.opening import open_scored
@@ -19,7 +21,7 @@ from pglof.spec.errors import LofError
 
 
 def predict(db: Connection, call: Predict) -> Answer:
-    trusted = open_scored(db, call.source, call.options)
+    trusted = open_scored(db, call.origin, call.options)
     values, columns = call.partition or (), trusted.source.partition
     if len(values) != len(columns):
         raise LofError(
@@ -33,16 +35,17 @@ def predict(db: Connection, call: Predict) -> Answer:
         raise LofError("point must be a flat array", "lof_predict_all() scores many points.")
     candidates.refuse_other_length(coordinates.shape[1], "point", trusted.source)
     labels = [np.array([value], object) for value in values]
-    rows = Rows(coordinates, np.zeros(1, np.int32), labels, [])
+    rows = Rows(coordinates, np.zeros(1, np.int32), labels, [], diagnosis.Advisor())
     scores = pipeline.predict(*candidates.compared(trusted, rows, "the new points"), db)
     return [{"lof": float(scores.lof[0])}]
 
 
 def predict_all(db: Connection, call: PredictAll) -> Iterator[Batch]:
-    options = candidates.baseline_options(db, call.source, call.candidates, call.options)
-    trusted = open_scored(db, call.source, options)
+    options = candidates.baseline_options(db, call.origin, call.candidates, call.options)
+    trusted = open_scored(db, call.origin, options)
     new = candidates.open_candidates(db, call.candidates, trusted.source, call.options)
-    rows = read_keyed(new)
-    diagnosis.refuse_swapped(rows.coordinates, new.settings.metric, new.label)
+    carried = Carried(new, call)
+    keys, rows = read_keyed(new, carried.fields)
+    diagnosis.refuse_swapped(rows.coordinates, new.settings.metric, new.label, new.reading)
     scores = pipeline.predict(*candidates.compared(trusted, rows, new.label), db)
-    return score_batches(rows.columns[0], scores)
+    return score_batches(keys, scores, partial(carried.of, rows))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from pglof.database.source.rows import RowReader
 from pglof.database.source.source import Source
 from pglof.database.stored import tables
 from pglof.database.stored.catalog import (
@@ -18,11 +19,13 @@ from pglof.database.tracking import triggers, views
 from pglof.database.tracking.one_view import refresh_view
 from pglof.database.wire.connection import Connection, as_json
 from pglof.database.wire.results import Answer
+from pglof.engine.runtime.resources import released
 from pglof.spec.calls import Track
 from pglof.spec.errors import DUPLICATE_OBJECT, NO_PRIVILEGE, WRONG_OBJECT, WRONG_STATE, LofError
 from pglof.spec.quoting import literal, quoted
 from pglof.spec.utf8 import as_bytes
 from pglof.spec.wording import spelled, spelled_call
+from pglof.tabular import spreads
 
 _LONGEST_NAME = 63 - max(map(len, views.SUFFIXES))
 
@@ -39,6 +42,7 @@ def track(db: Connection, call: Track) -> Answer:
     opened = open_source(db, call.source, call.options)
     facts = db.rows(_FACTS, opened.relation.oid)[0]
     _refuse_untrackable(db, opened, facts)
+    _refuse_uneven(opened)
     db.rows("SELECT pglof.sweep($1::bigint::oid)::text", opened.relation.oid)
     schema, name = _choose_name(db, opened, call.name)
     key = opened.key
@@ -47,7 +51,7 @@ def track(db: Connection, call: Track) -> Answer:
         **definition(opened),
         "key_count": 0 if key.is_made_up else len(key.columns),
         "watched": watched,
-        "finds_metric": opened.coordinates.finds_metric,
+        "finds_metric": opened.reading.finds_metric,
     }
     number = db.rows(
         "UPDATE pglof.trackable SET definition = $1::text::jsonb "
@@ -98,6 +102,16 @@ def _refuse_untrackable(db: Connection, source: Source, facts: dict[str, Any]) -
                 "Rename it, or track a view that does.",
                 DUPLICATE_OBJECT,
             )
+
+
+def _refuse_uneven(source: Source) -> None:
+    """Once the metric is stored, it counts as given. So the spreads are compared now."""
+    if source.reading.compares_spreads:
+        count = spreads.SAMPLE_VALUES // source.coordinates.dimensions
+        shuffled = f"{source.relation.sql} AS s ORDER BY hashtext({source.key.text}) LIMIT {count}"
+        with released():
+            rows = RowReader(source).few(f"(SELECT * FROM {shuffled}) AS s")
+        spreads.refuse_uneven(source.reading, rows.coordinates)
 
 
 def _choose_name(db: Connection, source: Source, name: str | None) -> tuple[str | None, str]:

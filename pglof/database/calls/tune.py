@@ -14,7 +14,7 @@ from pglof.spec.options import TUNED
 
 
 def tune(db: Connection, call: Tune) -> Answer:
-    source = open_source(db, call.source, call.options)
+    source = open_source(db, call.origin, call.options)
     # A tracked view's own values of these are dropped. The caller's are kept, to be refused.
     options = replace(source.options, **{name: getattr(call, name) for name in TUNED})
     ks = None if call.ks is None else list(call.ks)

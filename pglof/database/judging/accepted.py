@@ -6,14 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 
+from pglof.database.source.columns import FLOATS, Column
 from pglof.database.source.conversions import as_text
-from pglof.database.source.relations import FLOATS, Column, describe, listed
+from pglof.database.source.relations import describe
 from pglof.database.source.source import Source
 from pglof.database.wire.fields import Field, Values
 from pglof.database.wire.reading import Reader
 from pglof.engine.runtime.kernels import Mask
 from pglof.engine.runtime.resources import resources
 from pglof.spec.errors import NO_COLUMN, LofError
+from pglof.tabular.tables import listed
 
 
 class Accepted:

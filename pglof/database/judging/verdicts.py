@@ -2,70 +2,82 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 from pglof.database.judging import trusted
 from pglof.database.judging.accepted import Accepted
-from pglof.database.judging.region_columns import Regions
+from pglof.database.judging.region_columns import claim_fields
 from pglof.database.scored import candidates
 from pglof.database.scored.opening import open_stored
-from pglof.database.source.rows import RowReader
+from pglof.database.source.key_values import Keys
+from pglof.database.source.rows import Rows, read_keyed
 from pglof.database.source.source import Source
 from pglof.database.stored.catalog import open_source
 from pglof.database.wire.connection import Connection
-from pglof.database.wire.fields import Values
+from pglof.database.wire.fields import Field
 from pglof.engine.checking import judge, rules
 from pglof.engine.checking.evidence import Evidence
-from pglof.engine.runtime.kernels import Floats
 from pglof.engine.settings import Settings
 from pglof.spec.calls import Checking
 from pglof.spec.wording import spelled
+from pglof.tabular.regions import region_columns
 
 
 class Verdicts(NamedTuple):
-    """`keys` and `coordinates` are those of the failing rows."""
+    """All but `failures` cover every row of the source."""
 
     source: Source
-    keys: Values
-    coordinates: Floats
+    keys: Keys
+    rows: Rows  # Its columns are the further fields that were wanted.
     failures: rules.Failures
 
 
-def verdicts_of(db: Connection, call: Checking, is_quiet: bool = False) -> Verdicts:
+def verdicts_of(
+    db: Connection,
+    call: Checking,
+    further: Callable[[Source], list[Field]] = lambda _: [],
+    is_quiet: bool = False,
+) -> Verdicts:
     """A quiet check gives no advice on its arguments, for a caller who did not choose them."""
     base = scored = None
     if call.baseline is None:
-        source = open_source(db, call.source, call.options)
+        source = open_source(db, call.origin, call.options)
     else:
-        options = candidates.baseline_options(db, call.baseline, call.source, call.options)
+        options = candidates.baseline_options(db, call.baseline, call.origin, call.options)
         base, scored = open_stored(db, call.baseline, options, for_check=True)
-        source = candidates.open_candidates(db, call.source, base, call.options)
-    regions = Regions([source, base] if base else [source], call.regions)
+        source = candidates.open_candidates(db, call.origin, base, call.options)
+    dimensions, other = source.coordinates.dimensions, base.relation if base else None
+    regions = region_columns(source.reading, dimensions, source.options, call.regions, other)
     accepted = None if call.accepted is None else Accepted(source, call.accepted)
 
-    wanted = [source.key.field, *regions.fields(source), *([accepted.field] if accepted else [])]
-    rows = RowReader(source, wanted).all()
-    keys, *claims = rows.columns
-    passed = accepted.among(claims.pop()) if accepted else None
+    wanted = [*claim_fields(source, regions), *further(source)]
+    keys, rows = read_keyed(
+        source, wanted + ([accepted.field] if accepted else []), warns=not is_quiet
+    )
+    passed = accepted.among(rows.columns.pop()) if accepted else None
+    claims = [rows.columns.pop(0) for _ in regions.names]
     if base is None:
         dataset, settings = rows.named(source.label), Settings.of(source.options, for_check=True)
         model = judge.fit_for_check(dataset, settings, None if is_quiet else db)
-        evidence = judge.against_themselves(model, dataset, claims, regions.columns)
+        evidence = judge.against_themselves(model, dataset, claims, regions)
     else:
         if scored:
-            baseline, theirs, places = trusted.stored(scored, regions.fields(base), rows.labels)
+            baseline, theirs, places = trusted.stored(
+                scored, claim_fields(base, regions), rows.labels
+            )
         else:
             settings = Settings.of(base.options, for_check=True)
             baseline, theirs, places = trusted.computed(
-                base, settings, regions.fields(base), rows.labels
+                base, settings, claim_fields(base, regions), rows.labels
             )
         dataset = candidates.as_new_points(base, rows, source.label, places)
-        evidence = judge.against_baseline(baseline, theirs, dataset, claims, regions.columns)
+        evidence = judge.against_baseline(baseline, theirs, dataset, claims, regions)
 
     if not is_quiet:
         _tell_regions(db, evidence)
     failures = rules.check(evidence, call.ignore or (), passed)
-    return Verdicts(source, keys[failures.rows], dataset.coordinates[failures.rows], failures)
+    return Verdicts(source, keys, rows, failures)
 
 
 def _tell_regions(db: Connection, evidence: Evidence) -> None:

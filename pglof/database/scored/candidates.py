@@ -7,9 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from pglof.database.scored.scored_source import ScoredSource
-from pglof.database.source import detection
 from pglof.database.source.keys import Key
-from pglof.database.source.relations import describe
+from pglof.database.source.queries import open_origin
 from pglof.database.source.rows import Rows
 from pglof.database.source.source import Source
 from pglof.database.stored.catalog import tracked_view
@@ -17,13 +16,13 @@ from pglof.database.wire.connection import Connection
 from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.kernels import Index
 from pglof.engine.scoring.baseline import Baseline
+from pglof.spec.calls import Origin
 from pglof.spec.errors import LofError
 from pglof.spec.options import Options
+from pglof.tabular.matching import read_like
 
 
-def baseline_options(
-    db: Connection, baseline: int | None, new: int | None, options: Options
-) -> Options:
+def baseline_options(db: Connection, baseline: Origin, new: Origin, options: Options) -> Options:
     """The options to score the baseline with.
 
     id_column is left out, as it belongs to the new rows. If the new rows are a tracked view and the
@@ -34,21 +33,17 @@ def baseline_options(
     return replace(inherited, id_column=None)
 
 
-def open_candidates(db: Connection, oid: int | None, like: Source, options: Options) -> Source:
-    """A relation of new rows. Its columns have the baseline's names, or else are found anew."""
-    tracked = tracked_view(db, oid)
-    relation = describe(db, tracked.source if tracked else oid, "candidates")
-    wanted = replace(like.options, id_column=None)
-    if not all(relation.matching(name) for name in wanted.columns or ()):
-        wanted = replace(wanted, columns=[column.name for column in detection.find(relation)])
+def open_candidates(db: Connection, origin: Origin, like: Source, options: Options) -> Source:
+    """New rows. Their columns have the baseline's names, or else the same meaning."""
+    tracked = tracked_view(db, origin)
+    relation = open_origin(db, tracked.source if tracked else origin, "candidates")
     key = None
-    if options.id_column:
-        wanted = replace(wanted, id_column=options.id_column)
-    elif not relation.primary_key and not like.key.is_made_up:
+    if not (options.id_column or relation.primary_key or like.key.is_made_up):
         # A staging table often has the key's columns, but not its constraint.
         found = [relation.matching(column.name) for column in like.key.columns]
-        key = Key(tuple(columns[0] for columns in found)) if all(found) else None
-    return Source(db, relation, wanted, key)
+        key = Key(tuple(columns[0] for columns in found), is_guessed=True) if all(found) else None
+    wanted = replace(like.options, id_column=options.id_column)
+    return Source(relation, wanted, key, read_like(relation, like.reading, db))
 
 
 def compared(trusted: ScoredSource, rows: Rows, name: str) -> tuple[Baseline, Dataset]:
@@ -64,7 +59,7 @@ def as_new_points(trusted: Source, rows: Rows, name: str, places: Index) -> Data
         # A column of arrays that are all NULL has no length of its own.
         coordinates = np.full((len(coordinates), trusted.coordinates.dimensions), np.nan)
     refuse_other_length(coordinates.shape[1], name, trusted)
-    return Dataset(name, coordinates, places[rows.groups])
+    return Dataset(name, coordinates, places[rows.groups], advisor=rows.advisor)
 
 
 def refuse_other_length(given: int, name: str, source: Source) -> None:

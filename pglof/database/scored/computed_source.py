@@ -9,7 +9,7 @@ import numpy as np
 from pglof.database.scored.scored_source import Freshness, Picked, Totals
 from pglof.database.source import groups
 from pglof.database.source.groups import Labels
-from pglof.database.source.keys import key_texts
+from pglof.database.source.key_values import Keys
 from pglof.database.source.rows import Rows
 from pglof.database.source.source import Source
 from pglof.engine.runtime.kernels import Floats, Index, Ints
@@ -23,8 +23,8 @@ class ComputedSource:
 
     freshness: Freshness | None = None
 
-    def __init__(self, source: Source, rows: Rows, model: Model) -> None:
-        self.source, self._rows, self._model = source, rows, model
+    def __init__(self, source: Source, keys: Keys, rows: Rows, model: Model) -> None:
+        self.source, self._keys, self._rows, self._model = source, keys, rows, model
 
     def baseline(self, labels: Labels) -> tuple[Baseline, Index]:
         source = self.source
@@ -32,13 +32,13 @@ class ComputedSource:
 
     def with_key(self, key: str | None) -> tuple[Floats, Index, Labels]:
         rows = self._rows
-        at = np.flatnonzero(rows.columns[0] == self.source.key.value_of(self.source.db, key))
+        at = self._keys.places_of(self.source.key.as_printed(self.source.db, key))
         used, places = np.unique(rows.groups[at], return_inverse=True)
         labels = [texts[used] for texts in rows.labels]
         return rows.coordinates[at], places.astype(np.int32), labels
 
     def keys_at(self, locations: Ints) -> list[str | None]:
-        return key_texts(self._rows.columns[0][self._model.layout.first_rows()[locations]])
+        return self._keys[self._model.layout.first_rows()[locations]].tolist()
 
     def rows_at(self, locations: Ints) -> Picked:
         return self._pick(self._model.layout.first_rows()[locations])
@@ -72,6 +72,6 @@ class ComputedSource:
         return np.flatnonzero(~np.isnan(self._scores.lof))
 
     def _pick(self, at: Ints) -> Picked:
-        rows, keys = self._rows, key_texts(self._rows.columns[0][at])
+        rows, keys = self._rows, self._keys[at].tolist()
         lof = self._scores.lof[at]
         return Picked(keys, rows.coordinates[at], rows.groups[at], rows.labels, lof)

@@ -7,34 +7,38 @@ from dataclasses import replace
 from pglof.database.scored.computed_source import ComputedSource
 from pglof.database.scored.scored_source import ScoredSource
 from pglof.database.scored.stored_source import StoredSource
-from pglof.database.source.relations import describe
+from pglof.database.source.key_values import Keys
+from pglof.database.source.queries import open_origin
 from pglof.database.source.rows import RowReader, read_keyed
 from pglof.database.source.source import Source
 from pglof.database.stored.catalog import tracked_view
 from pglof.database.wire.connection import Connection
 from pglof.engine import pipeline
 from pglof.engine.settings import Settings
+from pglof.spec.calls import Origin
 from pglof.spec.options import Options
 
 
 def open_scored(
-    db: Connection, oid: int | None, options: Options, *, with_keys: bool = False
+    db: Connection, origin: Origin, options: Options, *, with_keys: bool = False
 ) -> ScoredSource:
-    source, stored = open_stored(db, oid, options)
+    source, stored = open_stored(db, origin, options)
     if stored:
         return stored
-    rows = read_keyed(source, ordered=True) if with_keys else RowReader(source).all()
+    keys, rows = (
+        read_keyed(source, ordered=True) if with_keys else (Keys([]), RowReader(source).all())
+    )
     model = pipeline.fit(rows.named(source.label), source.settings, db, warns=False)
-    return ComputedSource(source, rows, model)
+    return ComputedSource(source, keys, rows, model)
 
 
 def open_stored(
-    db: Connection, oid: int | None, options: Options, *, for_check: bool = False
+    db: Connection, origin: Origin, options: Options, *, for_check: bool = False
 ) -> tuple[Source, StoredSource | None]:
     """The source, and its stored scores if it is a tracked view that has those asked for."""
-    tracked = tracked_view(db, oid)
+    tracked = tracked_view(db, origin)
     if tracked is None:
-        return Source(db, describe(db, oid), options), None
+        return Source(open_origin(db, origin), options), None
     source = tracked.open(db, options)
     if options.given() and not _has_same_stages(tracked.open(db), source):
         return source, None

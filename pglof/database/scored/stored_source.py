@@ -149,7 +149,7 @@ def _current_generation(tracked: Tracked, source: Source) -> Generation:
     if not tracked.holds_points_like(source):
         raise LofError(
             f"{tracked.view} holds points of {tracked.dimensions} coordinates, and those of "
-            f"{source.label} now have another length or SRID",
+            f"{source.label} now have another length, order, sign or SRID",
             hint,
             WRONG_STATE,
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pglof.database.source.relations import FLOATS, INTEGERS, TEXTS, Column
+from pglof.database.source.columns import FLOATS, INTEGERS, TEXTS, Column
 from pglof.database.wire.fields import NULLS, Field
 
 # The types whose cast to text is built in, and gives the text that they print as.
@@ -13,6 +13,11 @@ def as_text(column: Column) -> str:
     """concat() uses the type's output function. A cast could be a function that any user wrote."""
     if column.scalar in CAST_TO_TEXT:
         return f"{column.sql}::text"
+    return in_full(column)
+
+
+def in_full(column: Column) -> str:
+    """Unlike a cast, this keeps the spaces that pad a char(n)."""
     return f"CASE num_nulls({column.sql}) WHEN 0 THEN concat({column.sql}) END"
 
 

@@ -7,7 +7,7 @@ from operator import length_hint
 
 import numpy as np
 
-from pglof.database.source.relations import Column
+from pglof.database.source.columns import Column
 from pglof.database.wire.connection import Connection
 from pglof.database.wire.fields import NULL_FLOAT, NULL_INT, Values, unnested
 from pglof.engine.runtime.kernels import Index

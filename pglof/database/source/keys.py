@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import csv
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
-from pglof.database.source.conversions import as_text, verbatim
-from pglof.database.source.relations import INTEGERS, Column, Relation
+from pglof.database.source.columns import INTEGERS, Column
+from pglof.database.source.conversions import as_text, in_full, verbatim
+from pglof.database.source.relations import Relation
 from pglof.database.wire.connection import Connection
-from pglof.database.wire.fields import NULL_INT, Field, Values
+from pglof.database.wire.fields import Field
 from pglof.spec.errors import LofError
 
 
@@ -17,6 +18,8 @@ class Key:
     """One or more columns. Where a relation has no key, one column that pglof makes up."""
 
     columns: tuple[Column, ...]
+    # Whether it was taken for its name alone, with no constraint and no word from the caller.
+    is_guessed: bool = field(default=False, compare=False)
 
     @property
     def is_made_up(self) -> bool:
@@ -46,8 +49,17 @@ class Key:
         return ", ".join(column.sql for column in self.columns)
 
     @property
-    def field(self) -> Field:
-        return verbatim(self.columns[0]) if self.is_integer else Field(self.text, "O")
+    def fields(self) -> list[Field]:
+        """The parts of Keys. Integers and UUIDs cross as they are, to be printed later."""
+        return [self._field(column) for column in self.columns]
+
+    def _field(self, column: Column) -> Field:
+        if column.scalar in INTEGERS:
+            return verbatim(column)
+        if column.scalar == "uuid":
+            return Field(f"{column.sql}::uuid", "V16")
+        is_padded = column.scalar == "bpchar" and len(self.columns) > 1
+        return Field(in_full(column) if is_padded else as_text(column), "T")
 
     def held_in(self, expressions: list[str]) -> Key:
         """The same key, with its values in other columns."""
@@ -67,24 +79,17 @@ class Key:
         casts = [f"${at}::text::{c.any_length}" for at, c in enumerate(self.columns, 1)]
         return self.held_in(casts), parts
 
-    def value_of(self, db: Connection, text: str | None) -> int | str:
-        """What `field` holds for the key that a user wrote."""
+    def as_printed(self, db: Connection, text: str | None) -> str:
+        """The key that a user wrote, as a result would show it."""
         key, parts = self.typed(text)
-        value: int | str = db.rows(f"SELECT {key.field.sql} AS value", *parts)[0]["value"]
-        return value
-
-
-def key_texts(keys: Values) -> list[str | None]:
-    if keys.dtype == object:
-        return list(keys)
-    return [None if key == NULL_INT else str(key) for key in keys.tolist()]
+        return str(db.rows(f"SELECT {key.text} AS value", *parts)[0]["value"])
 
 
 def find_key(relation: Relation, id_column: str | None) -> Key:
     if id_column is not None:
         return Key((relation.column(id_column, "id_column"),))
     if columns := relation.primary_key or tuple(relation.matching("id")[:1]):
-        return Key(columns)
+        return Key(columns, is_guessed=not relation.primary_key)
     return made_up_key(relation)
 
 

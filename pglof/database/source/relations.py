@@ -1,121 +1,114 @@
-"""What the catalog says about a relation and its columns."""
+"""A table or a view: what the catalog says of it, and a look at its first rows."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
+from pglof.database.source.columns import FACTS, JOINS, Column
+from pglof.database.source.conversions import as_text
 from pglof.database.wire.connection import Connection
-from pglof.spec.errors import AMBIGUOUS_COLUMN, NO_COLUMN, WRONG_OBJECT, LofError
+from pglof.engine.texts.column import Texts
+from pglof.spec.errors import WRONG_OBJECT, LofError
 from pglof.spec.quoting import quoted
+from pglof.spec.wording import spelled
+from pglof.tabular.systems import Angles, System, angles_in
+from pglof.tabular.tables import SAMPLE_LETTERS, SAMPLE_ROWS, Table, names_of
 
-INTEGERS = ("int2", "int4", "int8")
-FLOATS = ("float4", "float8")
-TEXTS = ("text", "varchar", "bpchar", "citext")
-NUMBERS = (*INTEGERS, *FLOATS, "numeric")
-
-# Domains and arrays are followed down to the type that they are made of. That type is recognised
-# by name only if it is a base type, which takes a superuser to create: anyone can call a composite
-# type "geometry". Each OFFSET 0 keeps its lookup an index probe, rather than a join with pg_type.
-_DESCRIBE = """
+_DESCRIBE = f"""
 SELECT c.relname::text, c.relnamespace::regnamespace::text AS schema, c.relkind::text,
-       c.relhassubclass, c.relpersistence = 't' AS temporary, c.reltuples::float8,
-       a.attname::text, a.attnum::integer,
-       format_type(plain.type, plain.modifier) AS type, format_type(plain.type, -1) AS any_length,
-       CASE WHEN a.attcollation <> 0 THEN a.attcollation::regcollation::text END AS collation,
-       base.*,
+       c.relhassubclass, c.relpersistence = 't' AS temporary, c.reltuples::float8, {FACTS},
        (SELECT array_position(k.conkey, a.attnum) FROM pg_constraint AS k
         WHERE k.conrelid = c.oid AND k.contype = 'p') AS key_place
 FROM pg_class AS c
-LEFT JOIN pg_attribute AS a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped
-LEFT JOIN LATERAL pglof.plain_type(a.atttypid, a.atttypmod) AS plain ON true
-LEFT JOIN LATERAL (
-    WITH RECURSIVE chain(type, in_array, depth) AS (
-        SELECT a.atttypid, false, 0
-        UNION ALL
-        SELECT CASE t.typtype WHEN 'd' THEN t.typbasetype ELSE t.typelem END,
-               in_array OR t.typtype <> 'd', depth + 1
-        FROM chain, LATERAL (SELECT * FROM pg_type WHERE oid = chain.type OFFSET 0) AS t
-        WHERE t.typtype = 'd' OR t.typcategory = 'A' AND t.typelem <> 0
-    )
-    SELECT in_array, format_type(t.oid, -1) AS base_type,
-           t.typnamespace::regnamespace::text AS base_schema,
-           CASE WHEN t.typtype = 'b' THEN t.typname::text ELSE '' END AS base
-    FROM (SELECT * FROM chain ORDER BY depth DESC LIMIT 1) AS last,
-    LATERAL (SELECT * FROM pg_type WHERE oid = last.type OFFSET 0) AS t
-) AS base ON true
+LEFT JOIN pg_attribute AS a ON a.attrelid = c.oid AND a.attnum > 0 AND NOT a.attisdropped {JOINS}
 WHERE c.oid = $1::bigint::oid ORDER BY a.attnum
+"""
+_READABLE = """
+SELECT name FROM unnest($2::text[]) AS name
+WHERE has_column_privilege($1::bigint::oid, name, 'SELECT')
+"""
+_GEOGRAPHIC = """
+SELECT coalesce(srtext, '')::text AS wkt FROM {}.spatial_ref_sys
+WHERE srid = $1::bigint AND (proj4text ~ '[+]proj=(longlat|latlong)' OR srtext ~ '^GEOG')
 """
 
 
-@dataclass(frozen=True)
-class Column:
+@dataclass
+class Relation(Table[Column]):
+    db: Connection
     name: str
-    sql: str  # Its value, in a query that calls the relation `s`.
-    type: str  # For a domain, the type beneath it.
-    base: str  # The name of the base type beneath any domain or array; else empty.
-    any_length: str = ""  # Its type without a modifier, so that a cast cuts nothing off.
-    base_type: str = ""
-    base_schema: str = "pg_catalog"
-    is_array: bool = False
-    collate: str = ""
-    number: int = 0
-
-    @property
-    def scalar(self) -> str:
-        return "" if self.is_array else self.base
-
-
-@dataclass(frozen=True)
-class Relation:
-    oid: int
-    name: str
-    schema: str  # As SQL.
-    kind: str
-    has_children: bool
-    is_temporary: bool
-    estimated_rows: float
+    label: str
+    sql: str
     columns: tuple[Column, ...]
-    primary_key: tuple[Column, ...]
+    primary_key: tuple[Column, ...] = ()
+    oid: int = 0
+    schema: str = ""  # As SQL.
+    kind: str = "v"
+    has_children: bool = False
+    is_temporary: bool = False
+    estimated_rows: float = -1
 
-    @property
-    def sql(self) -> str:
-        return f"{self.schema}.{quoted(self.name)}"
+    def origin(
+        self, uses: Sequence[str], most: int | None = None, filled: Sequence[Column] = ()
+    ) -> str:
+        """What follows FROM, for the rows in which any of the `filled` columns has a value.
 
-    @property
-    def label(self) -> str:
-        return f'"{self.name}"'
+        It calls the relation `s`. It may hold only the columns in the expressions that it `uses`,
+        and only the first `most` rows.
+        """
+        return f"{self.sql} AS s{where_filled(filled)}"
 
-    def matching(self, name: str) -> list[Column]:
-        """The column of this name; else those that differ only in case, spaces or quotes."""
-        exact = [column for column in self.columns if column.name == name]
-        return exact or [c for c in self.columns if folded(c.name) == folded(name)]
+    def first(self, column: Column, value: str, condition: str) -> Any:
+        """An expression of one column, in the first row that meets a condition; or None."""
+        # A query is run to its end unless it is given a limit, so a short run is tried first.
+        origins = (self.origin([column.sql], most, [column]) for most in (SAMPLE_ROWS, None))
+        for origin in dict.fromkeys(origins):
+            inner = f"SELECT {value} AS value, {condition} AS fits FROM {origin}"
+            if rows := self.db.rows(f"SELECT value FROM ({inner}) AS r WHERE fits LIMIT 1"):
+                return rows[0]["value"]
+        return None
 
-    def column(self, name: str, option: str) -> Column:
-        found = self.matching(name)
-        if len(found) > 1:
-            raise LofError(
-                f'"{name}" in {option} could be {listed(found, " or ")} of {self.label}',
-                "Write it in the column's own letter case.",
-                AMBIGUOUS_COLUMN,
-            )
-        if not found:
-            raise LofError(
-                f'column "{name}" in {option} does not exist in {self.label}',
-                f"Its columns are {listed(self.columns)}.",
-                NO_COLUMN,
-            )
-        return found[0]
+    def sample(self, columns: Sequence[Column]) -> list[Texts]:
+        if not columns:
+            return []
+        values = [f"left({as_text(c)}, {SAMPLE_LETTERS}) AS v{at}" for at, c in enumerate(columns)]
+        origin = self.origin(values, SAMPLE_ROWS, columns)
+        rows = self.db.rows(f"SELECT {', '.join(values)} FROM {origin} LIMIT {SAMPLE_ROWS}")
+        return [Texts.of([row[f"v{at}"] for row in rows]) for at in range(len(columns))]
+
+    def system_of(self, column: Column) -> System:
+        gis, shape = column.base_schema, column.geometry
+        if declared := re.search(r",(\d+)\)$", column.type):
+            srid = int(declared[1])
+        else:
+            srid = self.first(column, f"{gis}.st_srid({shape})", f"NOT {gis}.st_isempty({shape})")
+        angles = Angles() if column.base == "geography" else None
+        if found := self.db.rows(_GEOGRAPHIC.format(gis).lstrip(), srid or 0):
+            angles = angles_in(found[0]["wkt"])
+        return System(srid or 0, angles, is_from_rows=not declared)
+
+    def readable(self, columns: Sequence[Column]) -> list[Column]:
+        rows = self.db.rows(_READABLE, self.oid, names_of(columns)) if columns else []
+        allowed = {row["name"] for row in rows}
+        return [column for column in columns if column.name in allowed]
+
+    def advice(self, step: str, added: dict[str, str], condition: str | None = None) -> str:
+        more = "".join(f", {value} AS {quoted(name)}" for name, value in added.items())
+        query = f"SELECT *{more} FROM {self.sql} AS t" + (
+            f" WHERE {condition}" if condition else ""
+        )
+        arguments: dict[str, Any] = {"query": query, **({"columns": list(added)} if added else {})}
+        if len(self.primary_key) == 1 and self.primary_key[0].name != "id":
+            arguments["id_column"] = self.primary_key[0].name
+        return f"{step}, in a view or in place of the source: {spelled(**arguments)}."
 
 
-def folded(name: str) -> str:
-    """A name without what a CSV header's author may have added: case, spaces, quotes, a BOM."""
-    return name.strip(' \t\r\n\xa0\ufeff"').lower()
-
-
-def listed(columns: Sequence[Column], between: str = ", ") -> str:
-    more = ", ..." if len(columns) > 30 else ""
-    return between.join(f'"{column.name}"' for column in columns[:30]) + more
+def where_filled(columns: Sequence[Column]) -> str:
+    conditions = " OR ".join(f"{column.sql} IS NOT NULL" for column in columns)
+    return f" WHERE {conditions}" if conditions else ""
 
 
 def describe(db: Connection, oid: int | None, argument: str = "source") -> Relation:
@@ -124,34 +117,26 @@ def describe(db: Connection, oid: int | None, argument: str = "source") -> Relat
         raise LofError(
             f"{argument} must be a table or a view, not {'NULL' if oid is None else oid}"
         )
-    first = rows[0]
+    first, name = rows[0], rows[0]["relname"]
     if first["relkind"] not in "rpvmf":
-        raise LofError(f'"{first["relname"]}" is not a table or a view', sqlstate=WRONG_OBJECT)
+        raise LofError(f'"{name}" is not a table or a view', sqlstate=WRONG_OBJECT)
     columns = {
-        row["attnum"]: Column(
-            name=row["attname"],
-            sql="s." + quoted(row["attname"]),
-            type=row["type"],
-            base=row["base"],
-            any_length=row["any_length"],
-            base_type=row["base_type"],
-            base_schema=row["base_schema"],
-            is_array=row["in_array"],
-            collate=f" COLLATE {row['collation']}" if row["collation"] else "",
-            number=row["attnum"],
-        )
+        row["attnum"]: Column.of(row, "s." + quoted(row["attname"]))
         for row in rows
         if row["attname"] is not None
     }
     key = sorted((row["key_place"], row["attnum"]) for row in rows if row["key_place"])
     return Relation(
+        db,
+        name,
+        label=f'"{name}"',
+        sql=f"{first['schema']}.{quoted(name)}",
+        columns=tuple(columns.values()),
+        primary_key=tuple(columns[number] for _, number in key),
         oid=int(oid or 0),
-        name=first["relname"],
         schema=first["schema"],
         kind=first["relkind"],
         has_children=first["relhassubclass"],
         is_temporary=first["temporary"],
         estimated_rows=first["reltuples"],
-        columns=tuple(columns.values()),
-        primary_key=tuple(columns[number] for _, number in key),
     )

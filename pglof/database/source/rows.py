@@ -10,15 +10,20 @@ import numpy as np
 
 from pglof.database.source.conversions import verbatim
 from pglof.database.source.groups import Labels, group_rows, label_count
+from pglof.database.source.key_values import Keys
 from pglof.database.source.source import Source
-from pglof.database.wire.fields import NULL_INT, Field, Values, batch_bytes
+from pglof.database.wire.fields import NULL_INT, Field, batch_bytes
 from pglof.database.wire.reading import Aggregate, Columns, Reader, TooLargeError
 from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.kernels import Floats, Index
 from pglof.engine.runtime.resources import MemoryLimitError, resources
+from pglof.engine.scoring.diagnosis import Advisor
 from pglof.engine.scoring.model import bytes_per_row
 from pglof.engine.settings import Settings
+from pglof.engine.texts.column import Texts
 from pglof.spec.errors import OUT_OF_MEMORY
+from pglof.tabular.spreads import refuse_uneven
+from pglof.tabular.tables import listed, shown
 
 # The bytes that a text is first given room for, where nothing says how long it is.
 _USUAL_TEXT = 64
@@ -31,25 +36,34 @@ class Rows:
     coordinates: Floats
     groups: Index
     labels: Labels
-    columns: list[Values]
+    columns: list[Any]
+    advisor: Advisor
 
     def named(self, name: str) -> Dataset:
         count, is_partitioned = label_count(self.labels), bool(self.labels)
-        return Dataset(name, self.coordinates, self.groups, count, is_partitioned)
+        return Dataset(name, self.coordinates, self.groups, count, is_partitioned, self.advisor)
 
 
-def read_keyed(source: Source, ordered: bool = False) -> Rows:
-    """Every row, with its key as the only column. `ordered` sorts them by it."""
-    reader = RowReader(source, [source.key.field])
-    if not ordered:
-        return reader.all()
-    if not source.key.is_integer:
-        return reader.all(f"ORDER BY {source.key.order}")
+def read_keyed(
+    source: Source, wanted: Sequence[Field] = (), *, ordered: bool = False, warns: bool = True
+) -> tuple[Keys, Rows]:
+    """Every row, and its key. `ordered` sorts them by it."""
+    key, count = source.key, len(source.key.columns)
     # NumPy sorts integers sooner than PostgreSQL does.
-    rows = reader.all()
-    keys = rows.columns[0]
-    order = np.lexsort((keys, keys == NULL_INT))
-    return Rows(rows.coordinates[order], rows.groups[order], rows.labels, [keys[order]])
+    clause = f"ORDER BY {key.order}" if ordered and not key.is_integer else ""
+    rows = RowReader(source, [*key.fields, *wanted]).all(clause)
+    if ordered and key.is_integer:
+        order = np.lexsort((rows.columns[0], rows.columns[0] == NULL_INT))
+        rows.coordinates, rows.groups = rows.coordinates[order], rows.groups[order]
+        rows.columns = [column[order] for column in rows.columns]
+    keys, rows.columns = Keys(rows.columns[:count]), rows.columns[count:]
+    if warns and key.is_guessed and (twice := keys.repeated()) is not None:
+        source.db.warn(
+            f"several rows of {source.label} have {shown(twice)} in {listed(key.columns)}, "
+            "so a join on it multiplies rows",
+            "Pass a unique column as id_column.",
+        )
+    return keys, rows
 
 
 class RowReader:
@@ -60,7 +74,10 @@ class RowReader:
     ) -> None:
         """`settings` are those that the rows will be scored with, if not the source's own."""
         self._source, self._wanted, self._settings = source, wanted, settings or source.settings
-        needed = [*source.coordinates.fields, *map(verbatim, source.partition)]
+        # A coordinate that is wanted as Python strings crosses only once.
+        as_strings = {field.sql: field for field in wanted if field.dtype == "O"}
+        self._crossing = {f: as_strings.get(f.sql, f) for f in source.coordinates.fields}
+        needed = [*self._crossing.values(), *map(verbatim, source.partition)]
         self._reader = Reader(source.db, list(dict.fromkeys([*wanted, *needed])))
         scoring = bytes_per_row(source.coordinates.dimensions, self._settings)
         # About the most memory that a row takes to score, apart from the contents of its texts.
@@ -71,7 +88,9 @@ class RowReader:
 
         `clause` is a WHERE or an ORDER BY.
         """
-        reader, origin = self._reader, f"{self._source.relation.sql} AS s {clause}"
+        reader, uses = self._reader, [field.sql for field in self._reader.fields]
+        too_many = max(resources().room, 0) // self.row_bytes + 1
+        origin = f"{self._source.relation.origin(uses, too_many)} {clause}"
         columns = None
         if not reader.prefers_pieces:
             try:
@@ -80,7 +99,9 @@ class RowReader:
                 self._require(found.count, 0, found.is_whole)
         columns = columns or reader.in_pieces(origin, self._require)
         self._require(columns.count, columns.text_bytes, is_whole=True)
-        return self._kept(columns)
+        rows = self._kept(columns)
+        refuse_uneven(self._source.reading, rows.coordinates)
+        return rows
 
     def few(self, origin: str, *parameters: Any) -> Rows:
         """Read rows that will not all be scored, and that must cross at once."""
@@ -118,11 +139,12 @@ class RowReader:
 
     def _sampled_length(self) -> int:
         """The bytes of the longest text in the source's first rows."""
-        source, texts = self._source, [field for field in self._reader.fields if field.dtype == "O"]
+        source, texts = self._source, [field for field in self._reader.fields if field.is_text]
         if not texts:
             return 0
         lengths = ", ".join(f"octet_length({field.sql})" for field in texts)
-        first = f"SELECT greatest({lengths}) AS length FROM {source.relation.sql} AS s LIMIT 200"
+        origin = source.relation.origin([lengths], 200)
+        first = f"SELECT greatest({lengths}) AS length FROM {origin} LIMIT 200"
         row = source.db.rows(f"SELECT coalesce(max(length), 0) AS longest FROM ({first}) AS r")[0]
         return int(row["longest"])
 
@@ -150,7 +172,12 @@ class RowReader:
 
     def _rows(self, columns: Columns) -> Rows:
         source, received = self._source, columns.values
+        for field, crossed in self._crossing.items():
+            if crossed != field:
+                received[field] = Texts.of(received[crossed].tolist())
         matrix = source.coordinates.matrix(received)
         values = [received[verbatim(column)] for column in source.partition]
         groups, labels = group_rows(source.db, source.partition, values, len(matrix))
-        return Rows(matrix, groups, labels, [received[field] for field in self._wanted])
+        return Rows(
+            matrix, groups, labels, [received[field] for field in self._wanted], source.reading
+        )

@@ -2,31 +2,43 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 
-from pglof.database.source import coordinates
+from pglof.database.source.columns import Column
+from pglof.database.source.coordinates import Coordinates
 from pglof.database.source.keys import Key, find_key
 from pglof.database.source.relations import Relation
-from pglof.database.wire.connection import Connection
 from pglof.engine.settings import Settings
 from pglof.spec.options import Options
+from pglof.tabular.deciding import decide
+from pglof.tabular.reading import Reading
+from pglof.tabular.tables import names_of
 
 
 class Source:
     def __init__(
-        self, db: Connection, relation: Relation, options: Options, key: Key | None = None
+        self,
+        relation: Relation,
+        options: Options,
+        key: Key | None = None,
+        reading: Reading[Column] | None = None,
+        stored_order: Sequence[str] = (),
     ) -> None:
-        self.db, self.relation, self.label = db, relation, relation.label
+        """`stored_order` has the names of the columns that a tracked view stores."""
+        self.db, self.relation, self.label = relation.db, relation, relation.label
         self.key = key or find_key(relation, options.id_column)
-        self.coordinates = coordinates.resolve(db, relation, options.columns, options.metric)
+        self.reading = reading or decide(relation, options, relation.db)
+        self.coordinates = Coordinates(relation, self.reading)
         partition = [relation.column(name, "partition_by") for name in options.partition_by or ()]
         self.partition = list(dict.fromkeys(partition))
+        self.stored_order = list(stored_order)
         # The caller's options, with the names that the columns really have.
         self.options = replace(
             options,
-            metric=self.coordinates.metric.name,
-            columns=[column.name for column in self.coordinates.columns],
-            partition_by=[column.name for column in self.partition] or None,
+            metric=self.reading.metric.name,
+            columns=names_of(self.reading.columns),
+            partition_by=names_of(self.partition) or None,
             id_column=options.id_column and self.key.columns[0].name,
         )
         self.settings = Settings.of(self.options)

@@ -7,10 +7,12 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from pglof.database.source.keys import Key, made_up_key
+from pglof.database.source.queries import open_origin
 from pglof.database.source.relations import Relation, describe
 from pglof.database.source.source import Source
 from pglof.database.stored.stored_columns import stored_columns
 from pglof.database.wire.connection import Connection
+from pglof.spec.calls import Origin, Query
 from pglof.spec.errors import WRONG_STATE, LofError
 from pglof.spec.options import Options
 from pglof.spec.wording import spelled_call
@@ -49,7 +51,7 @@ class Tracked:
     tile_size: int
     generation: int | None
     dimensions: int | None
-    srid: int | None
+    srid: int | None  # Reading.variant.
     fingerprint: str | None
     is_inherited: bool
     owner: str
@@ -84,15 +86,18 @@ class Tracked:
             options = replace(options, metric=None)
         columns = (relation.column(names[name], "the key") for name in self.reads[: self.key_count])
         key = Key(tuple(columns)) if self.key_count else made_up_key(relation)
-        return Source(db, relation, overrides.over(options), None if overrides.id_column else key)
+        given, order = None if overrides.id_column else key, list(names.values())
+        return Source(relation, overrides.over(options), given, stored_order=order)
 
     def holds_points_like(self, source: Source) -> bool:
         """Whether the source's coordinates still mean what they did at the last build."""
-        found = source.coordinates
-        same_srid = self.srid in (None, found.srid)
-        return same_srid and (found.dimensions, found.metric.name) == (
-            self.dimensions,
-            self.options.metric,
+        names, reading = self._current_names(source.relation), source.reading
+        stored = tuple(names.get(name, name) for name in self.options.columns or ())
+        return (
+            self.srid in (None, reading.variant)
+            and (self.dimensions, self.options.metric)
+            == (source.coordinates.dimensions, reading.metric.name)
+            and stored == source.options.columns
         )
 
     def update(self, db: Connection, assignments: str, *parameters: Any) -> None:
@@ -141,14 +146,17 @@ def tracked_of(db: Connection, oid: int) -> list[Tracked]:
     return _find(db, f"{_SHORTLISTED} AND $1::bigint::oid IN (t.view::oid, t.source::oid)", oid)
 
 
-def tracked_view(db: Connection, oid: int | None) -> Tracked | None:
-    return next(iter(_find(db, f"{_SHORTLISTED} AND t.view::oid = $1::bigint::oid", oid)), None)
+def tracked_view(db: Connection, origin: Origin) -> Tracked | None:
+    if isinstance(origin, Query):
+        return None
+    found = _find(db, f"{_SHORTLISTED} AND t.view::oid = $1::bigint::oid", origin)
+    return next(iter(found), None)
 
 
-def open_source(db: Connection, oid: int | None, options: Options) -> Source:
-    """A relation to score. A tracked view stands for its table, with its k and options."""
-    tracked = tracked_view(db, oid)
-    return tracked.open(db, options) if tracked else Source(db, describe(db, oid), options)
+def open_source(db: Connection, origin: Origin, options: Options) -> Source:
+    """A relation or a query to score. A tracked view stands for its table, with its options."""
+    tracked = tracked_view(db, origin)
+    return tracked.open(db, options) if tracked else Source(open_origin(db, origin), options)
 
 
 def definition(source: Source) -> dict[str, Any]:

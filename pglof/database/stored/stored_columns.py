@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
+from pglof.database.source.columns import Column
 from pglof.database.source.conversions import CAST_TO_TEXT, verbatim
 from pglof.database.source.keys import Key
-from pglof.database.source.relations import Column
 from pglof.database.source.source import Source
 from pglof.database.wire.connection import Connection
 from pglof.database.wire.fields import Field
@@ -12,9 +12,13 @@ from pglof.spec.quoting import quoted
 
 
 def stored_columns(source: Source) -> list[Column]:
-    """The key, coordinate and partition columns. A key that pglof made up comes last."""
+    """The key, coordinate and partition columns. A key that pglof made up comes last.
+
+    Once stored, they keep their order, even if a new name turns a latitude into a longitude.
+    """
     columns = dict.fromkeys([*source.key.columns, *source.coordinates.columns, *source.partition])
-    return sorted(columns, key=lambda column: not column.number)
+    places = {name: place for place, name in enumerate(source.stored_order)}
+    return sorted(columns, key=lambda c: (not c.number, places.get(c.name, len(places))))
 
 
 def stored_fields(source: Source) -> list[Field]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from pglof.database.source.relations import INTEGERS
+from pglof.database.source.columns import INTEGERS
 from pglof.database.source.source import Source
 from pglof.database.stored.catalog import Tracked
 from pglof.database.stored.stored_columns import key_text, stored_columns, stored_key

@@ -13,7 +13,7 @@ class Reason(Enum):
     NOT_LOGGED = "a change was too large to log, or its keys could not be logged"
     UNFINISHED = "a build on a cluster was left unfinished"
     NOT_LOCAL = "under its options, each score depends on every row"
-    OTHER_POINTS = "its source's coordinates have another length or SRID"
+    OTHER_POINTS = "its source's coordinates have another length, order, sign or SRID"
     TOO_MANY = "that is quicker than applying so many changes"
     TOO_WIDE = "the changes reach most of its tiles"
     NULL_KEY = "a changed row has NULL in its key"

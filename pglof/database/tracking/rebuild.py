@@ -45,7 +45,7 @@ def rebuild_view(tracked: Tracked, source: Source, state: State, builder: Builde
         "generation = $1::bigint, dimensions = $2::bigint, srid = $3::bigint",
         number,
         stored.dimensions,
-        source.coordinates.srid,
+        source.reading.variant,
     )
     if state.needs_new_triggers and not is_quick:
         # This comes last, so that writers wait only for the commit. But it changes the fingerprint,

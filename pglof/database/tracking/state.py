@@ -70,6 +70,8 @@ def reason_to_rebuild(tracked: Tracked, source: Source, state: State) -> Reason 
         return Reason.NOT_LOGGED
     if scratch_tables(source.db, tracked):
         return Reason.UNFINISHED
+    if tracked.generation is not None and not tracked.holds_points_like(source):
+        return Reason.OTHER_POINTS
     if not state.pending:
         return None
     if not source.settings.is_local:
@@ -77,7 +79,7 @@ def reason_to_rebuild(tracked: Tracked, source: Source, state: State) -> Reason 
     # One change rescores about 5 * k rows, each at twice the cost that it has in a rebuild.
     if state.pending > max(50, state.rows // (10 * source.settings.ks[-1])):
         return Reason.TOO_MANY
-    return None if tracked.holds_points_like(source) else Reason.OTHER_POINTS
+    return None
 
 
 def scratch_tables(db: Connection, tracked: Tracked) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from pglof.database.source.relations import FLOATS, INTEGERS, TEXTS
+from pglof.database.source.columns import FLOATS, INTEGERS, TEXTS
 from pglof.database.source.source import Source
 from pglof.database.stored.catalog import Tracked
 from pglof.database.stored.stored_columns import stored_columns

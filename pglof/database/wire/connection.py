@@ -57,11 +57,6 @@ class Connection(Protocol):
     def unpacked(self, value: Any, dtype: str) -> Any:
         """The flat NumPy array that `packed` sent."""
 
-    def packed_text(self, text: str) -> str:
-        """SQL that sends a text which holds users' values, for `unpacked_text` to read."""
-
-    def unpacked_text(self, value: Any) -> str: ...
-
     def savepoint(self) -> AbstractContextManager[None]:
         """Undo the block if it fails. A server error, but never a cancel, becomes DatabaseError."""
 

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from pglof.database.wire.connection import Connection
 from pglof.engine.runtime.resources import resources
-from pglof.spec.utf8 import as_bytes
+from pglof.engine.texts.column import Texts
+from pglof.spec.utf8 import as_bytes, from_bytes
 
 Values = NDArray[Any]
 
@@ -23,6 +24,7 @@ Values = NDArray[Any]
 NULL_INT = -(1 << 62) - 1 - secrets.randbits(62)
 NULL_FLOAT = -math.ldexp((1 << 52) + secrets.randbits(51), 971)
 NULLS: dict[str, float] = {"i8": NULL_INT, "f8": NULL_FLOAT}
+NULL_UUID = secrets.token_bytes(16)
 _TOKEN = "".join(
     secrets.choice("\x01\x02\x03\x04\x05\x06\x0e\x0f\x10\x11\x12\x13\x14\x15\x16\x17")
     for _ in range(10)
@@ -33,26 +35,36 @@ _EMPTY_TEXT = 64
 
 
 class Field(NamedTuple):
-    """An expression, and how it crosses: as int64, float64 or str. NULL text becomes None."""
+    """An expression, and how it crosses.
+
+    The dtype is i8, f8, V16 for a uuid, or one of two for text: T arrives as Texts, and O as Python
+    strings, with None for NULL.
+    """
 
     sql: str
     dtype: str
     width: int = 1  # Over 1 for an array, which must have exactly that length and no NULL.
-    # For a text with no NULL: makes int64 of the joined texts, given what separates them.
-    coder: Callable[[str, str], Values] | None = None
+    # Makes int64 of each piece of Texts, as it arrives.
+    coder: Callable[[Texts], Values] | None = None
 
     @property
-    def empty(self) -> Values:
-        """What arrives where there are no rows."""
-        return np.empty(0, "i8" if self.coder else self.dtype)
+    def is_text(self) -> bool:
+        return self.dtype in ("T", "O")
 
     @property
     def without_nulls(self) -> str:
-        if self.dtype == "O":
+        if self.is_text:
             return f"coalesce({self.sql}, '{_NULL_TEXT}')"
         if self.width > 1:
             return self.sql
-        return f"coalesce({self.sql}, '{NULLS[self.dtype]!r}')"
+        null = NULL_UUID.hex() if self.dtype == "V16" else repr(NULLS[self.dtype])
+        return f"coalesce({self.sql}, '{null}')"
+
+    def joined(self, pieces: Sequence[Any]) -> Any:
+        """The pieces that arrived, as one column. There may be none."""
+        if self.dtype == "T" and not self.coder:
+            return Texts.concatenated(pieces)
+        return np.concatenate([np.empty(0, "i8" if self.coder else self.dtype), *pieces])
 
 
 def selected(fields: Sequence[Field]) -> str:
@@ -62,7 +74,7 @@ def selected(fields: Sequence[Field]) -> str:
 
 def declared(fields: Sequence[Field]) -> str:
     """The columns of `selected`, with their types."""
-    types = {"i8": "int8", "f8": "float8", "O": "text"}
+    types = {"i8": "int8", "f8": "float8", "V16": "uuid", "T": "text", "O": "text"}
     return ", ".join(
         f"f{at} {types[field.dtype]}{'[]' if field.width > 1 else ''}"
         for at, field in enumerate(fields)
@@ -70,7 +82,7 @@ def declared(fields: Sequence[Field]) -> str:
 
 
 def _lengths(fields: Sequence[Field]) -> list[str]:
-    return [f"octet_length(f{at})" for at, field in enumerate(fields) if field.dtype == "O"]
+    return [f"octet_length(f{at})" for at, field in enumerate(fields) if field.is_text]
 
 
 def letters(fields: Sequence[Field]) -> str:
@@ -85,14 +97,16 @@ def aggregated(db: Connection, fields: Sequence[Field], longest: int | None = No
     """
     items = ["count(*) AS count"]
     for at, field in enumerate(fields):
-        if field.dtype != "O":
-            items.append(f"{db.packed(f'array_agg(f{at})')} AS f{at}")
-            continue
-        text = f"f{at}"
-        if longest is not None:
-            text = f"CASE WHEN octet_length({text}) <= {longest} THEN {text} END"
-        joined = f"string_agg({text}, '{_SEPARATOR}')"
-        items.append(f"{db.packed_text(joined)} AS f{at}")
+        value = f"f{at}"
+        if field.is_text:
+            if longest is not None:
+                value = f"CASE WHEN octet_length({value}) <= {longest} THEN {value} END"
+            packed = f"convert_to(string_agg({value}, '{_SEPARATOR}'), pglof.python_encoding())"
+        elif field.dtype == "V16":
+            packed = f"string_agg(uuid_send({value}), '')"
+        else:
+            packed = db.packed(f"array_agg({value})")
+        items.append(f"{packed} AS f{at}")
     if longest is not None:
         lengths = ", ".join(_lengths(fields))
         items.append(f"max(greatest({lengths})) AS longest" if lengths else "0 AS longest")
@@ -101,48 +115,57 @@ def aggregated(db: Connection, fields: Sequence[Field], longest: int | None = No
 
 def received(
     db: Connection, fields: Sequence[Field], row: dict[str, Any]
-) -> tuple[dict[Field, Values], int]:
+) -> tuple[dict[Field, Any], int]:
     """The columns in a row of `aggregated`, and the bytes that their texts take in Python.
 
     The packed values are removed from the row, to free their memory.
     """
-    columns, text_bytes = {}, 0
+    columns: dict[Field, Any] = {}
+    text_bytes = 0
     for at, field in enumerate(fields):
         resources().check()
         value = row.pop(f"f{at}")
         if value is None:
-            columns[field] = field.empty
-        elif field.coder:
-            value = db.unpacked_text(value)
-            columns[field] = field.coder(value, _SEPARATOR)
-            text_bytes += len(value)
+            columns[field] = field.joined([])
+        elif field.dtype == "T":
+            compact = Texts.split(value, _SEPARATOR.encode(), _NULL_TEXT.encode(), row["count"])
+            columns[field] = field.coder(compact) if field.coder else compact
+            text_bytes += len(value) + (0 if field.coder else 16 * len(compact))
         elif field.dtype == "O":
-            value = db.unpacked_text(value)
+            value = from_bytes(value)
             columns[field] = texts = _split(value)
             if value.isascii():
                 text_bytes += len(value) + (_EMPTY_TEXT - len(_SEPARATOR)) * len(texts)
             else:
                 text_bytes += sum(map(sys.getsizeof, texts.tolist())) + 16 * len(texts)
+        elif field.dtype == "V16":
+            columns[field] = np.frombuffer(value, field.dtype).copy()
+            text_bytes += len(value)
         else:
             columns[field] = db.unpacked(value, field.dtype)
     return columns, text_bytes
 
 
-def batches(columns: Sequence[Values], most_bytes: int) -> Iterator[slice]:
+def batches(columns: Sequence[Values | Texts], most_bytes: int) -> Iterator[slice]:
     """Cut rows into stretches that each take about `most_bytes` as they cross."""
     count, fixed = len(columns[0]), 12 * len(columns)
-    texts = [column for column in columns if column.dtype == object]
+    texts = [column for column in columns if isinstance(column, Texts) or column.dtype == object]
     step = max(1, most_bytes // fixed)
     for lo in range(0, count, step):
         hi = min(lo + step, count)
         if not texts:
             yield slice(lo, hi)
             continue
-        # A letter is up to four bytes, and usually one. A NULL has no length.
-        lengths = sum(np.fromiter(map(length_hint, c[lo:hi].tolist()), np.int64) for c in texts)
-        totals = np.cumsum(fixed + 2 * np.asarray(lengths))
+        totals = np.cumsum(fixed + np.sum([_sizes(column[lo:hi]) for column in texts], axis=0))
         cuts = (lo + 1 + np.flatnonzero(np.diff(totals // most_bytes))).tolist()
         yield from map(slice, [lo, *cuts], [*cuts, hi])
+
+
+def _sizes(texts: Values | Texts) -> Values:
+    if isinstance(texts, Texts):
+        return texts.lengths
+    # A letter is up to four bytes, and usually one. A NULL has no length.
+    return 2 * np.fromiter(map(length_hint, texts.tolist()), np.int64)
 
 
 def batch_bytes() -> int:

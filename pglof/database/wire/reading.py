@@ -15,11 +15,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pglof.database.wire import fields
 from pglof.database.wire.connection import Connection
-from pglof.database.wire.fields import Field, Values
+from pglof.database.wire.fields import Field
 from pglof.engine.runtime.resources import resources
 from pglof.spec.errors import LofError
 
@@ -43,7 +41,7 @@ class Aggregate(NamedTuple):
 
 @dataclass
 class Columns:
-    values: dict[Field, Values]
+    values: dict[Field, Any]  # Arrays, or Texts.
     count: int
     text_bytes: int  # What the texts take in Python.
 
@@ -66,12 +64,12 @@ class Reader:
 
     @property
     def texts(self) -> int:
-        return sum(field.dtype == "O" for field in self.fields)
+        return sum(field.is_text for field in self.fields)
 
     @property
     def number_bytes(self) -> int:
         """The size of a row as it crosses, apart from the contents of its texts."""
-        return 12 * sum(field.width for field in self.fields)
+        return sum(16 if field.dtype == "V16" else 12 * field.width for field in self.fields)
 
     @property
     def prefers_pieces(self) -> bool:
@@ -173,7 +171,7 @@ class Reader:
     def _joined(self, held: list[Columns]) -> Columns:
         """Empties `held`, so that each piece is freed as soon as it is copied."""
         values = {
-            field: np.concatenate([field.empty, *(piece.values.pop(field) for piece in held)])
+            field: field.joined([piece.values.pop(field) for piece in held])
             for field in self.fields
         }
         count, text_bytes = sum(each.count for each in held), sum(each.text_bytes for each in held)

@@ -2,31 +2,41 @@
 
 from __future__ import annotations
 
+import secrets
+import struct
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from pglof.database.wire.fields import Values, batch_bytes, batches
+import numpy as np
+
+from pglof.database.wire.fields import NULL_INT, Values, batch_bytes, batches
+from pglof.engine.texts.column import Texts
+from pglof.spec.batches import batch_fields
+from pglof.spec.columns import Column, Columns
 
 BATCH_ROWS = 1 << 15
+_FLOAT8_OID, _INT8_OID = 701, 20
 
 # A short result: its rows, each with its values by column name.
 Answer = list[dict[str, Any]]
-# Some rows of a long result: an array for each column, by name. NULL is NULL_INT, NaN or None,
-# and a boolean is 0 or 1. None in place of an array means that the call does not fill the column.
-Batch = dict[str, Values | None]
+# In an array, NULL is NULL_INT or NaN, and a boolean is 0 or 1.
+Sent = Values | Texts
+
+
+class Batch(NamedTuple):
+    """Some rows of a long result. A column that the call does not fill is left out."""
+
+    columns: dict[str, Sent]
+    # What a client asked to have of each source row.
+    carried: dict[Column, Sent]
+
+
 Result = Answer | Iterator[Batch]
 
 
-def key_columns(keys: Values, id_name: str = "id", key_name: str = "key") -> Batch:
-    """An integer key fills the id column, and any other key the text column."""
-    if keys.dtype == object:
-        return {id_name: None, key_name: keys}
-    return {id_name: keys, key_name: None}
-
-
 def stretches(count: int) -> Iterator[slice]:
-    """Cut a result's rows into batches."""
-    return (slice(lo, lo + BATCH_ROWS) for lo in range(0, count, BATCH_ROWS))
+    """Cut a result's rows into batches. Even no rows make one, which says what was carried."""
+    return (slice(lo, lo + BATCH_ROWS) for lo in range(0, max(count, 1), BATCH_ROWS))
 
 
 def bounded(result: Iterator[Batch]) -> Iterator[Batch]:
@@ -36,10 +46,51 @@ def bounded(result: Iterator[Batch]) -> Iterator[Batch]:
     return (piece for batch in result for piece in _cut(batch, most_bytes))
 
 
+def packed(batch: Batch, result: Columns) -> dict[str, Any]:
+    """The batch as fields of pglof.batch. Its `result` lists the carried columns."""
+    every = [*batch.columns.values(), *batch.carried.values()]
+    separator, null = _unused_marks([column for column in every if isinstance(column, Texts)])
+
+    def as_bytes(values: Sent) -> bytes | None:
+        if not len(values):
+            return None
+        return values.joined(separator, null) if isinstance(values, Texts) else image(values)
+
+    row: dict[str, Any] = {
+        "null_int": NULL_INT,
+        "separator": separator.decode(),
+        "null_text": null.decode(),
+        "carried": list(map(as_bytes, batch.carried.values())),
+        "result": [column._asdict() for column in batch.carried],
+    }
+    fields = batch_fields(result)
+    for name, values in batch.columns.items():
+        parts = [values] if isinstance(values, Texts) or values.ndim == 1 else values.T
+        row.update(zip(fields[name], map(as_bytes, parts), strict=True))
+    return row
+
+
+def image(values: Values) -> bytes:
+    """The bytes of a flat array that is not empty, as PostgreSQL holds it in memory."""
+    dtype, oid = ("<f8", _FLOAT8_OID) if values.dtype.kind == "f" else ("<i8", _INT8_OID)
+    # The header holds the dimensions, the data offset (0 for no NULLs), the element type, the
+    # length and the lower bound.
+    header = struct.pack("<5i", 1, 0, oid, values.size, 1)
+    return b"".join([header, np.ascontiguousarray(values, dtype).data])
+
+
+def _unused_marks(columns: list[Texts]) -> tuple[bytes, bytes]:
+    """A separator and a sign for NULL that no text holds. One byte each nearly always does."""
+    letters, ending = b"".join(column.joined(b"") for column in columns), b""
+    while b"\x1f" + ending in letters or b"\x1e" + ending in letters:
+        ending += secrets.token_hex(1).encode()
+    return b"\x1f" + ending, b"\x1e" + ending
+
+
 def _cut(batch: Batch, most_bytes: int) -> Iterator[Batch]:
-    texts = [column for column in batch.values() if column is not None and column.dtype == object]
-    if not texts:
-        yield batch
-        return
-    for rows in batches(texts, most_bytes):
-        yield {name: None if column is None else column[rows] for name, column in batch.items()}
+    every = [*batch.columns.values(), *batch.carried.values()]
+    for rows in batches(every, most_bytes) if len(every[0]) else [slice(0)]:
+        yield Batch(
+            {name: values[rows] for name, values in batch.columns.items()},
+            {column: values[rows] for column, values in batch.carried.items()},
+        )

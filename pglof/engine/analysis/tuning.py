@@ -59,7 +59,7 @@ def tune(
     by_k = score_every_k(layout, settings, lean=True).lof
     copies = np.where(np.isnan(by_k[:, 0]), 0, layout.copies)
     scored = int(copies.sum())
-    warn_unscored_rows(count_causes(layout.cause), sizes, settings, name, listener)
+    warn_unscored_rows(count_causes(layout.cause), sizes, settings, name, rows.advisor, listener)
     if np.isinf(by_k).any():
         raise LofError(
             "some scores are infinite under duplicates keep, so they cannot be compared",

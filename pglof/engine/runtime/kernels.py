@@ -10,6 +10,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 
 import numba.extending
 import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.runtime.nrt import rtsys
 from numpy.typing import NDArray
 
 # Each new dtype or layout would compile a kernel again, inside somebody's query. So all arrays are
@@ -18,6 +20,7 @@ Floats: TypeAlias = NDArray[np.float64]
 Ints: TypeAlias = NDArray[np.int64]
 Index: TypeAlias = NDArray[np.int32]
 Mask: TypeAlias = NDArray[np.bool_]
+Bytes: TypeAlias = NDArray[np.uint8]
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
@@ -29,13 +32,24 @@ _SOURCES = (file.read_bytes() for file in sorted(Path(__file__).parents[1].rglob
 _VERSION = zlib.crc32(b"".join(text for text in _SOURCES if re.search(_DECORATED, text)))
 
 
+class _Cache(FunctionCache):
+    """Numba's own cache first imports the whole compiler, which takes longer than most calls do.
+
+    Compiled code needs only the routines that allocate arrays.
+    """
+
+    def load_overload(self, sig: Any, target_context: Any) -> Any:
+        rtsys.initialize(target_context)
+        return self._load_overload(sig, target_context)  # type: ignore[no-untyped-call]
+
+
 def kernel(function: _Function) -> _Function:
     """Compile a function that allocates nothing, and so need not count references to arrays."""
-    return _compiled(function, cache=True, _nrt=False)
+    return _cached(_compiled(function, _nrt=False))
 
 
 def allocating_kernel(function: _Function) -> _Function:
-    return _compiled(function, cache=True)
+    return _cached(_compiled(function))
 
 
 def step(function: _Function) -> _Function:
@@ -52,3 +66,9 @@ def instruction(function: Callable[..., Any]) -> Callable[..., Any]:
 def _compiled(function: _Function, **options: Any) -> _Function:
     function.__qualname__ += f"_{_VERSION:08x}"
     return cast(_Function, numba.njit(nogil=True, error_model="numpy", **options)(function))
+
+
+def _cached(dispatcher: _Function) -> _Function:
+    inner: Any = dispatcher
+    inner._cache = _Cache(inner.py_func)  # type: ignore[no-untyped-call]
+    return dispatcher

@@ -24,35 +24,71 @@ class Listener(Protocol):
     def warn(self, message: str, hint: str | None = None) -> None: ...
 
 
+class Advisor:
+    """Words the parts of a message that depend on where the coordinates came from."""
+
+    # A value that is no number, with the name of its column.
+    unreadable: str | None = None
+
+    def holder(self, axis: int) -> str:
+        """What holds this coordinate."""
+        return f"column {axis}"
+
+    def swapping(self, step: str) -> str:
+        """A hint to swap latitude and longitude."""
+        return f"{step}."
+
+    def dividing(self, step: str, power: int) -> str:
+        """A hint to divide latitude and longitude by this power of ten."""
+        return f"{step}."
+
+    def reading_hint(self) -> str:
+        return "Check that these are the coordinate columns, and that they hold numbers."
+
+
 def count_causes(cause: Causes) -> Ints:
     """How many rows are SCORABLE, MISSING and OUT_OF_RANGE, at those indices."""
     return np.array([np.count_nonzero(cause == each) for each in (SCORABLE, MISSING, OUT_OF_RANGE)])
 
 
-def refuse_swapped(coordinates: Floats, metric: Metric, name: str) -> None:
+def refuse_swapped(coordinates: Floats, metric: Metric, name: str, advisor: Advisor) -> None:
     """Raise if most latitudes are impossible, which means that the columns are not as assumed."""
     if not metric.is_geographic:
         return
-    latitude, longitude = coordinates.T
-    past = np.count_nonzero(np.abs(latitude) > 90)
+    latitude = coordinates[:, 0]
+    is_past = np.abs(latitude) > 90
+    past = np.count_nonzero(is_past)
     if not past or 2 * past <= (present := np.count_nonzero(~np.isnan(latitude))):
         return
-    hint = f"These look like projected coordinates: pass {spelled(metric=EUCLIDEAN.name)}."
-    if 2 * np.count_nonzero((np.abs(longitude) <= 90) & (np.abs(latitude) <= 360)) > present:
-        hint = (
-            f"Latitude and longitude look swapped: {metric.name} takes (latitude, longitude). "
-            "Score a view that gives the columns their right names."
-        )
-    message = f"{past:,} of the {present:,} latitudes in {name} lie past 90 degrees"
-    raise LofError(message, hint, BAD_DATA)
+    raise LofError(
+        f"{past:,} of the {present:,} latitudes in {name} lie past 90 degrees, "
+        f"such as {latitude[is_past.argmax()]:.15g} in {advisor.holder(0)}",
+        _why_past(coordinates[is_past], advisor),
+        BAD_DATA,
+    )
 
 
-def refuse_unusable(layout: Layout, name: str) -> None:
+def _why_past(coordinates: Floats, advisor: Advisor) -> str:
+    latitude, longitude = np.nanquantile(np.abs(np.nan_to_num(coordinates)), 0.9, axis=0)
+    if longitude <= 90 and latitude <= 360:
+        return advisor.swapping("Latitude and longitude look swapped. Swap them back")
+    projected = f"If they are projected coordinates, pass {spelled(metric=EUCLIDEAN.name)}."
+    fitting = [n for n in (5, 6, 7) if latitude <= 90 * 10**n and longitude <= 180 * 10**n]
+    known = coordinates[np.isfinite(coordinates)]
+    if not fitting or latitude < 1e5 or (known != np.round(known)).any():
+        return projected
+    step = f"If they are degrees times 10^{fitting[0]}, divide them"
+    scaled = advisor.dividing(step, fitting[0])
+    # No projection of the Earth in metres reaches this far.
+    return scaled if max(latitude, longitude) > 2.1e7 else f"{projected} {scaled}"
+
+
+def refuse_unusable(layout: Layout, name: str, advisor: Advisor) -> None:
     """Raise if there are rows, and none has coordinates that can be used."""
     if len(layout.cause) and not len(layout.copies):
         raise LofError(
-            f"no row of {name} can be scored: {_listed(count_causes(layout.cause))}",
-            "Check that these are the coordinate columns, and that they hold numbers.",
+            f"no row of {name} can be scored: {_listed(count_causes(layout.cause), advisor)}",
+            advisor.reading_hint(),
             BAD_DATA,
         )
 
@@ -83,23 +119,30 @@ def _smaller_k(option: str, locations: int) -> str:
     return f"Pass a {option} of 1." if half(locations) else _TOO_SMALL
 
 
-def warn_unscored(total: int, unscored: Ints, name: str, listener: Listener) -> None:
+def warn_unscored(
+    total: int, unscored: Ints, name: str, advisor: Advisor, listener: Listener
+) -> None:
     """`unscored` is `count_causes` of those among `total` rows that have no score."""
     if unscored.any():
         listener.warn(
             f"{unscored.sum():,} of {counted(total, 'row')} in {name} cannot be scored: "
-            + _listed(unscored),
+            + _listed(unscored, advisor),
             f"{spelled_call('check')} lists them.",
         )
 
 
 def warn_unscored_rows(
-    causes: Ints, sizes: GroupSizes, settings: Settings, name: str, listener: Listener
+    causes: Ints,
+    sizes: GroupSizes,
+    settings: Settings,
+    name: str,
+    advisor: Advisor,
+    listener: Listener,
 ) -> None:
     """`warn_unscored`, given `count_causes` of all the rows."""
     unscored = causes.copy()
     unscored[SCORABLE] = sizes.rows[~sizes.are_scored(settings)].sum()
-    warn_unscored(int(causes.sum()), unscored, name, listener)
+    warn_unscored(int(causes.sum()), unscored, name, advisor, listener)
 
 
 def notice_small(
@@ -134,10 +177,11 @@ def notice_small(
             )
 
 
-def _listed(unscored: Ints) -> str:
+def _listed(unscored: Ints, advisor: Advisor) -> str:
     """A row that is SCORABLE and still has no score is in too small a group."""
+    example = f" (such as {advisor.unreadable})" if advisor.unreadable else ""
     counts = {
-        "with missing or non-numeric coordinates": unscored[MISSING],
+        f"with missing or non-numeric coordinates{example}": unscored[MISSING],
         "out of range": unscored[OUT_OF_RANGE],
         "in a group with too few locations": unscored[SCORABLE],
     }

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 import numpy as np
-import scipy.linalg
 
 from pglof.engine.metrics import EUCLIDEAN, LARGEST, Metric
 from pglof.engine.runtime.damage import DamagedError, check_groups, check_width
@@ -108,17 +107,19 @@ def _spread(rows: Floats, scale: str | None) -> Floats:
 
 
 def _principal_axes(rows: Floats, components: int) -> Floats:
+    # SciPy is imported where it is used: only `components` needs it, and it is slow to load.
+    from scipy.linalg import eigh
+
     rows -= rows.mean(axis=0)
     rows /= np.abs(rows).max() or 1.0
     last = rows.shape[1] - 1
     widest = (last - components + 1, last)
-    axes: Floats = scipy.linalg.eigh(rows.T @ rows, subset_by_index=widest)[1]
+    axes: Floats = eigh(rows.T @ rows, subset_by_index=widest)[1]
     return axes[:, ::-1]
 
 
 def merge_close(points: Floats, size: Floats, groups: Index, group_count: int) -> None:
     """Make points equal, in place, where a projection left them only a rounding error apart."""
-    # Imported here: only `components` needs it, and every backend would pay for it.
     from scipy.sparse import coo_array
     from scipy.sparse.csgraph import connected_components
 

@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache
+from typing import Any
 
 import numpy as np
-import scipy.linalg  # noqa: F401  Loads the BLAS that kernels call, for `_blas` to find.
-from threadpoolctl import ThreadpoolController
 
 from pglof.engine.metrics import Metric
 from pglof.engine.runtime.damage import check_groups, check_width
@@ -160,7 +159,11 @@ def _choose(
 
 
 @cache
-def _blas() -> ThreadpoolController:
+def _blas() -> Any:
+    """The BLAS that kernels call is SciPy's. It is slow to load, and few calls need it."""
+    import scipy.linalg  # noqa: F401
+    from threadpoolctl import ThreadpoolController
+
     return ThreadpoolController().select(user_api="blas")
 
 

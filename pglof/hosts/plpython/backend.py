@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from pglof.database.wire.connection import DatabaseError
+from pglof.database.wire.results import image
 from pglof.hosts.plpython import spi
 from pglof.hosts.plpython.spi import ServerError
 from pglof.spec.quoting import quoted
@@ -20,7 +21,6 @@ from pglof.spec.utf8 import as_bytes, from_bytes
 _CANCELLED, _NOT_IN_ENCODING = "57014", "22021"
 _TYPES = {bool: "boolean", int: "bigint", float: "float8", bytes: "bytea"}
 _TEXT_OIDS = (25, 1009)  # text and text[]
-_FLOAT8_OID, _INT8_OID = 701, 20
 
 
 @cache
@@ -47,12 +47,6 @@ class Backend:
         dimensions = struct.unpack_from("<i", value)[0]
         # The header has three 4-byte fields, and then a length and a lower bound per dimension.
         return np.frombuffer(value, dtype, offset=12 + 8 * dimensions).copy()
-
-    def packed_text(self, text: str) -> str:
-        return text
-
-    def unpacked_text(self, value: Any) -> str:
-        return str(value)
 
     def returnable(self, texts: list[str | None]) -> list[str | None]:
         """Convert texts to the form that pglof.checked() expects."""
@@ -89,7 +83,7 @@ class Backend:
 
     def _execute(self, statement: str, parameters: Sequence[Any]) -> Any:
         types = [_type_of(value) for value in parameters]
-        values = [image(value) if isinstance(value, np.ndarray) else value for value in parameters]
+        values = [_sendable(value) for value in parameters]
         return spi.execute(self._plpy, self._encoded(statement), types, values)
 
 
@@ -144,12 +138,6 @@ class ByteBackend(Backend):
             for row in super().rows(f"SELECT {selected} FROM ({statement}) AS r", *sent)
         ]
 
-    def packed_text(self, text: str) -> str:
-        return f"convert_to({text}, 'SQL_ASCII')"
-
-    def unpacked_text(self, value: Any) -> str:
-        return self.decoded(value)
-
     def returnable(self, texts: list[str | None]) -> list[str | None]:
         return list(_each_text(_widened, texts))
 
@@ -171,6 +159,12 @@ def _each_text(change: Any, value: Any) -> Any:
     return change(value) if isinstance(value, str) else value
 
 
+def _sendable(value: Any) -> Any:
+    if not isinstance(value, np.ndarray):
+        return value
+    return image(value) if len(value) else []
+
+
 def _type_of(value: Any) -> str:
     if isinstance(value, np.ndarray):
         if not len(value):
@@ -179,14 +173,3 @@ def _type_of(value: Any) -> str:
     if isinstance(value, list):
         return "text[]"
     return _TYPES.get(type(value), "text")
-
-
-def image(values: Any) -> bytes | list[Any]:
-    """The bytes of an array as PostgreSQL holds it in memory, or a list if the array is empty."""
-    if not len(values):
-        return []
-    dtype, oid = ("f8", _FLOAT8_OID) if values.dtype.kind == "f" else ("i8", _INT8_OID)
-    # The header holds the dimensions, the data offset (0 for no NULLs), the element type, the
-    # length and the lower bound.
-    header = struct.pack("<5i", 1, 0, oid, len(values), 1)
-    return b"".join([header, np.ascontiguousarray(values, dtype).data])

@@ -8,25 +8,23 @@ from collections.abc import Iterable
 from datetime import timedelta
 from typing import Any
 
-import numpy as np
-
 from pglof.database.calls import dispatch
 from pglof.database.wire.connection import MEMORY_LIMIT, DatabaseError, as_json
-from pglof.database.wire.fields import NULL_INT
-from pglof.database.wire.results import Batch, Result
+from pglof.database.wire.results import Result, packed
 from pglof.engine.runtime.resources import Resources, cores, using
-from pglof.engine.warm import warm
-from pglof.hosts.plpython.backend import Backend, connect, image
+from pglof.hosts.plpython.backend import Backend, connect
 from pglof.hosts.plpython.spi import ServerError, in_parallel_mode
-from pglof.spec.batches import CARRIERS, batch_fields, fields_of
-from pglof.spec.calls import CALLS
+from pglof.spec.batches import CARRIERS, fields_of
+from pglof.spec.calls import EVERY_CALL
 from pglof.spec.errors import OUT_OF_MEMORY, WRONG_STATE, LofError
 from pglof.spec.utf8 import from_bytes
 from pglof.spec.wording import SETTING, Wording, worded_for
 
 Row = dict[str, Any]
 _ARRAYS = [field for carrier in CARRIERS for field in fields_of(carrier)]
-_BLANK: Row = dict.fromkeys((*_ARRAYS, "result", "error", "null_int"))
+_BLANK: Row = dict.fromkeys(
+    (*_ARRAYS, "result", "error", "null_int", "separator", "null_text", "carried")
+)
 _CIRCUMSTANCES = f"""
 SELECT {MEMORY_LIMIT} AS memory,
        current_setting('max_parallel_workers_per_gather')::integer + 1 AS threads,
@@ -42,6 +40,8 @@ def call(plpy: Any, name: str, arguments: bytes) -> Iterable[Row]:
     if name == "load":
         return []
     if name == "warm":
+        from pglof.engine.warm import warm
+
         warm()
         return []
     try:
@@ -59,9 +59,8 @@ def call(plpy: Any, name: str, arguments: bytes) -> Iterable[Row]:
     except MemoryError:
         return _failure(db, OUT_OF_MEMORY, "out of memory", "Lower pglof.max_memory.")
     if isinstance(result, list):
-        return [_BLANK | {"result": db.returnable([as_json(_portable(result))])[0]}]
-    fields = batch_fields(CALLS[name].result)
-    return (_row(db, batch, fields) for batch in result)
+        return [_row(db, {"result": _portable(result)})]
+    return (_row(db, packed(batch, EVERY_CALL[name].result)) for batch in result)
 
 
 def _run(db: Backend, name: str, arguments: dict[str, Any]) -> Result:
@@ -69,17 +68,11 @@ def _run(db: Backend, name: str, arguments: dict[str, Any]) -> Result:
     # A backend notices a cancel when it runs a statement, so any statement serves as a checkpoint.
     limits = Resources(min(found["threads"], cores()), found["memory"], lambda: db.rows("SELECT 1"))
     with using(limits), worded_for(Wording.COMMAND if found["is_command"] else Wording.SQL):
-        return dispatch.run(db, CALLS[name](**arguments))
+        return dispatch.run(db, EVERY_CALL[name](**arguments))
 
 
-def _row(db: Backend, batch: Batch, fields: dict[str, list[str]]) -> Row:
-    row = _BLANK | {"null_int": NULL_INT}
-    for name, values in batch.items():
-        if values is None:
-            continue
-        for field, array in zip(fields[name], np.atleast_2d(values.T), strict=True):
-            row[field] = db.returnable(array.tolist()) if array.dtype == object else image(array)
-    return row
+def _row(db: Backend, fields: Row) -> Row:
+    return _BLANK | fields | {"result": db.returnable([as_json(fields["result"])])[0]}
 
 
 def _failure(db: Backend, *error: str | None) -> list[Row]:

@@ -13,7 +13,8 @@ from psycopg.rows import dict_row
 from pglof import __version__
 from pglof.database.tracking import every_view
 from pglof.database.tracking.every_view import View
-from pglof.database.wire.connection import MAY_IDLE
+from pglof.database.wire.connection import MAY_IDLE, as_json
+from pglof.hosts.psycopg.columns import from_answer, from_batch
 from pglof.hosts.psycopg.table import Table
 from pglof.spec.calls import CALLS, Call, Refresh, Untrack
 from pglof.spec.columns import STATUS, Columns
@@ -23,9 +24,13 @@ from pglof.spec.wording import SETTING, wording
 if TYPE_CHECKING:
     from pglof.hosts.psycopg.remote import Remote
 
-_BATCH = 1 << 15
 # While it goes through every view, a client waits this long for a lock, and then tries the next.
 LOCK_TIMEOUT = "5s"
+# The batches themselves are far quicker to fetch than the rows that SQL would make of them.
+_BATCHES = """
+SELECT (b).* FROM (
+    SELECT pglof.checked(pglof.read($1::text, pglof.as_bytes($2::text::jsonb))) AS b) AS batches
+"""
 _IS_DUE = """
 SELECT coalesce(NOT (pglof.health(t)).is_fresh,
                 t.refreshed_at < clock_timestamp() - make_interval(secs => %s))
@@ -94,8 +99,10 @@ class Client:
     def call(self, name: str, /, **arguments: Any) -> Table:
         """Do what lof_<name>() does, with its arguments by name. A relation is named as in SQL."""
         call = CALLS[name]
+        if unknown := set(arguments) - set(_types(call)):
+            raise TypeError(f"lof_{name} has no argument {min(unknown)}")
         with _translated():
-            given = self.with_oids(name, arguments)
+            given = self.resolved(name, arguments)
             if call is Refresh:
                 self.settle(given.get("source"))
             if not (self.in_server or call is Untrack):
@@ -105,21 +112,14 @@ class Client:
                 return self._select(*self._statement(call, given))
 
     def batches(self, name: str, /, **arguments: Any) -> Generator[Table, None, None]:
-        """`call` for a long result that writes nothing: one piece or more, each made on demand."""
+        """`call` in one piece or more, each made on demand. It also takes a Listing's `with_*`."""
+        call = CALLS[name]
+        if not call.is_long:
+            yield self.call(name, **arguments)
+            return
         with _translated():
-            given = self.with_oids(name, arguments)
-            if not self.in_server:
-                yield from self._in_client(CALLS[name], given)
-                return
-            with (
-                self.connection.transaction(),
-                psycopg.RawServerCursor(self.connection, "pglof_result") as cursor,
-            ):
-                self._prepare_server()
-                cursor.execute(*self._statement(CALLS[name], given), binary=True)
-                while len(rows := cursor.fetchmany(_BATCH)) == _BATCH:
-                    yield _table(cursor, rows)
-                yield _table(cursor, rows)
+            given = self.resolved(name, arguments)
+            yield from (self._from_server if self.in_server else self._in_client)(call, given)
 
     def status(self) -> Table:
         view = sql.Identifier(self.schema, "lof_status")
@@ -167,23 +167,48 @@ class Client:
 
         return transaction(self.connection, self.tell, writing)
 
-    def with_oids(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        """Those arguments of a call that are not None, with each relation as its OID."""
+    def resolved(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
+        """Those arguments of a call that are not None, with what only this session can tell.
+
+        That is each relation's OID, and for a query the settings that it is to run under.
+        """
         types = _types(CALLS[name])
-        return {
-            key: self.oid(value) if types[key] == "regclass" else value
+        given = {
+            key: self.oid(value) if types.get(key) == "regclass" else value
             for key, value in arguments.items()
             if value is not None
         }
+        if "query" in given:
+            given["session"] = self.connection.execute("SELECT pglof.session()").fetchall()[0][0]
+        return given
 
     def _in_client(self, call: type[Call], given: dict[str, Any]) -> Iterator[Table]:
         # Imported here, because a client of a server with PL/Python needs neither NumPy nor Numba.
         from pglof.database.calls.dispatch import run
-        from pglof.hosts.psycopg.columns import as_columns
+        from pglof.database.wire.results import packed
 
         with self.transaction(call.writes) as db:
             result = run(db, call(**given))
-        return map(Table, as_columns(result, call.result))
+        if isinstance(result, list):
+            return iter([from_answer(result, call.result)])
+        return (from_batch(packed(batch, call.result), call.result) for batch in result)
+
+    def _from_server(self, call: type[Call], given: dict[str, Any]) -> Iterator[Table]:
+        checked = call(**given)
+        arguments = as_json({key: getattr(checked, key) for key in given})
+        with (
+            self.connection.transaction(),
+            psycopg.RawServerCursor(
+                self.connection, "pglof_result", row_factory=dict_row
+            ) as cursor,
+        ):
+            self._prepare_server()
+            # This makes no call, but fails if the role may not run the call's function.
+            statement, parameters = self._statement(call, given)
+            self._select(statement + sql.SQL(" LIMIT 0"), parameters)
+            cursor.execute(_BATCHES, [call.function, arguments], binary=True)
+            while batch := cursor.fetchone():
+                yield from_batch(batch, call.result)
 
     def _prepare_server(self) -> None:
         self.connection.execute(f"{MAY_IDLE}; SET LOCAL {SETTING} = '{wording().value}'")
@@ -193,6 +218,7 @@ class Client:
             name: "bigint::oid::regclass" if sql_type == "regclass" else sql_type
             for name, sql_type in _types(call).items()
         }
+        given = {key: value for key, value in given.items() if key in casts}
         passed = ", ".join(f'"{key}" => ${at}::{casts[key]}' for at, key in enumerate(given, 1))
         # A function that gives a single value does not name it.
         names = f"({call.result[0].name})" if len(call.result) == 1 else ""

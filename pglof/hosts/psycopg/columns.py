@@ -1,51 +1,98 @@
-"""Give the result of a call made in the client the columns and values that SQL would give it."""
+"""Give a call's result the columns and values that SQL would give it. This needs no NumPy."""
 
 from __future__ import annotations
 
+import json
 import math
-from collections.abc import Iterator
+import struct
+from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
-import numpy as np
+from pglof.hosts.psycopg.table import Table
+from pglof.spec.batches import batch_fields, carrier_of
+from pglof.spec.columns import GEOGRAPHY, Column, Columns
+from pglof.spec.utf8 import from_bytes
 
-from pglof.database.wire.fields import NULL_INT, Values
-from pglof.database.wire.results import Batch, Result
-from pglof.spec.columns import Column, Columns
-
-
-def as_columns(result: Result, columns: Columns) -> Iterator[dict[str, list[Any]]]:
-    """One piece or more, so that even an empty result names its columns."""
-    if isinstance(result, list):
-        yield {column.name: [_value(row[column.name]) for row in result] for column in columns}
-        return
-    pieces = (_lists(batch, columns) for batch in result)
-    yield next(pieces, {column.name: [] for column in columns})
-    yield from pieces
-
-
-def _value(value: Any) -> Any:
-    return None if isinstance(value, float) and math.isnan(value) else value
+_HEADER_BYTES = 20
+# How a carried column's values are made from their texts.
+_FROM_TEXT: dict[str, Callable[[str], Any]] = {
+    "bigint": int,
+    "float8": float,
+    "numeric": Decimal,
+    "boolean": "t".__eq__,
+    "jsonb": json.loads,
+}
 
 
-def _lists(batch: Batch, columns: Columns) -> dict[str, list[Any]]:
-    count = max(len(values) for values in batch.values() if values is not None)
-    lists: dict[str, list[Any]] = {}
-    for column in columns:
-        if (values := batch[column.name]) is not None:
-            lists[column.name] = _list(values, column)
-        elif column.text_of:
-            lists[column.name] = [None if n is None else str(n) for n in lists[column.text_of]]
-        else:
-            lists[column.name] = [None] * count
-    return lists
+def from_answer(rows: list[dict[str, Any]], result: Columns) -> Table:
+    def value(given: Any) -> Any:
+        return None if isinstance(given, float) and math.isnan(given) else given
+
+    return Table({column.name: [value(row[column.name]) for row in rows] for column in result})
 
 
-def _list(values: Values, column: Column) -> list[Any]:
-    items: list[Any] = (values == 1 if column.sql_type == "boolean" else values).tolist()
-    if column.choices:
-        return [column.choices[at] for at in items]
-    if values.dtype != object:
-        nulls = np.isnan(values) if values.dtype.kind == "f" else values == NULL_INT
-        for at in np.flatnonzero(nulls[:, 0] if column.length else nulls).tolist():
-            items[at] = None
-    return items
+def from_batch(batch: dict[str, Any], result: Columns) -> Table:
+    """`batch` has the fields of pglof.batch."""
+    fields = batch_fields(result)
+    sent = {
+        c.name: _values([batch.get(field) for field in fields[c.name]], c, batch) for c in result
+    }
+    count, columns = max(map(len, sent.values())), dict[str, list[Any]]()
+    for column in result:
+        if column.text_of and not sent[column.name]:
+            sent[column.name] = _printed(sent[column.text_of])
+        columns[column.name] = sent[column.name] or [None] * count
+
+    points, on_globe = [], False
+    for described, data in zip(batch["result"], batch["carried"], strict=True):
+        column = Column(**described)
+        if column.length:
+            flat = _numbers(data, "d")
+            points.append(
+                [flat[at : at + column.length] for at in range(0, len(flat), column.length)]
+            )
+            on_globe = column.sql_type == GEOGRAPHY
+            continue
+        name, values = column.name, _texts(data, batch)
+        while name in columns:
+            name = f"source_{name}"
+        if convert := _FROM_TEXT.get(column.sql_type):
+            values = [None if text is None else convert(text) for text in values]
+        columns[name] = values
+    return Table(columns, tuple(columns)[len(result) :], points, on_globe)
+
+
+def _values(fields: list[bytes | None], column: Column, batch: dict[str, Any]) -> list[Any]:
+    """Nothing, if the call did not fill the column."""
+    if column.length:
+        rows = zip(*(_numbers(field, "d") for field in fields), strict=True)
+        return [None if math.isnan(row[0]) else list(row) for row in rows]
+    if carrier_of(column) == "text":
+        return _texts(fields[0], batch)
+    if carrier_of(column) == "float":
+        floats = _numbers(fields[0], "d")
+        return [x if x == x else None for x in floats] if math.isnan(sum(floats)) else floats
+    integers, null = _numbers(fields[0], "q"), batch["null_int"]
+    if column.choices or column.sql_type == "boolean":
+        return list(map(dict(enumerate(column.choices or (False, True))).get, integers))
+    return [None if n == null else n for n in integers] if null in integers else integers
+
+
+def _numbers(image: bytes | None, code: str) -> list[Any]:
+    if image is None:
+        return []
+    count = (len(image) - _HEADER_BYTES) // 8
+    return list(struct.unpack_from(f"<{count}{code}", image, _HEADER_BYTES))
+
+
+def _texts(joined: bytes | None, batch: dict[str, Any]) -> list[Any]:
+    if joined is None:
+        return []
+    whole, null = from_bytes(joined), batch["null_text"]
+    texts = whole.split(batch["separator"])
+    return [None if text == null else text for text in texts] if null in whole else texts
+
+
+def _printed(integers: list[int | None]) -> list[str | None]:
+    return [None if n is None else f"{n}" for n in integers]

@@ -85,12 +85,6 @@ class Remote:
         offset = 12 + 8 * struct.unpack_from(">i", value)[0]
         return np.frombuffer(value, _layout(dtype), offset=offset)["value"].astype(dtype)
 
-    def packed_text(self, text: str) -> str:
-        return text
-
-    def unpacked_text(self, value: Any) -> str:
-        return str(value)
-
     def after_failure(self, statement: str, *parameters: Any) -> None:
         """An error may have aborted the transaction, so this waits for its end."""
         self.postponed.append((statement, *parameters))

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Any
 
 from pglof.spec.columns import Columns
@@ -12,6 +13,11 @@ from pglof.spec.columns import Columns
 @dataclass(frozen=True)
 class Table:
     columns: dict[str, list[Any]]
+    # The columns that come from the source, and not from the call.
+    carried: tuple[str, ...] = ()
+    # If points were asked for: each row's, east first, and then any of its neighbour's.
+    points: list[list[list[float]]] = field(default_factory=list)
+    on_globe: bool = False
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values()), ()))
@@ -26,8 +32,15 @@ class Table:
 
     @classmethod
     def joined(cls, tables: Iterable[Table]) -> Table:
-        columns: dict[str, list[Any]] = {}
-        for table in tables:
-            for name, values in table.columns.items():
-                columns.setdefault(name, []).extend(values)
-        return cls(columns)
+        """There must be at least one."""
+        pieces = list(tables)
+        names, ends = pieces[0].columns, range(len(pieces[0].points))
+        return replace(
+            pieces[0],
+            columns={n: list(chain.from_iterable(p.columns[n] for p in pieces)) for n in names},
+            points=[list(chain.from_iterable(p.points[end] for p in pieces)) for end in ends],
+        )
+
+    def first(self, count: int) -> Table:
+        columns = {name: values[:count] for name, values in self.columns.items()}
+        return replace(self, columns=columns, points=[each[:count] for each in self.points])

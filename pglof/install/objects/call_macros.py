@@ -5,17 +5,22 @@ from __future__ import annotations
 import json
 from dataclasses import fields
 
+from pglof.database.wire.connection import PINNED
 from pglof.spec import batches
-from pglof.spec.calls import CALLS, Argument, Call, ExplainInteger
+from pglof.spec.calls import EVERY_CALL, Argument, Call, ExplainInteger, ReadOnly, Scores
 from pglof.spec.columns import STATUS, Column
 from pglof.spec.options import DEFAULT_K, Options
 from pglof.spec.quoting import literal
 from pglof.spec.wording import as_sql
 
+# How many rows the planner takes a long result to have. With too few, it joins by nested loops,
+# which take time in the square of the rows.
+_LONG_ROWS = 100_000
+
 
 def call_macros() -> dict[str, str]:
     """For the call Scores, the macros are Scores.arguments, Scores.columns and so on."""
-    commands = {name: call.command or name for name, call in CALLS.items()}
+    commands = {name: call.command or name for name, call in EVERY_CALL.items()}
     macros = {
         "commands": literal(json.dumps(commands)),
         "options_help": _options_help().replace("'", "''"),
@@ -26,12 +31,12 @@ def call_macros() -> dict[str, str]:
             for carrier, sql_type in batches.CARRIERS.items()
             for field in batches.fields_of(carrier)
         ),
-        "narrow_batch_texts": " ".join(
-            f"batch.{field} := pglof.narrowed(batch.{field});"
-            for field in batches.fields_of("text")
-        ),
+        "session_settings": ", ".join(f"'{name}', current_setting('{name}')" for name in PINNED),
+        "long_rows": str(_LONG_ROWS),
+        # PostgreSQL takes each unnest to give 10 rows.
+        "batch_count": str(_LONG_ROWS // 10),
     }
-    declared: list[type[Call]] = [*CALLS.values(), ExplainInteger]
+    declared: list[type[Call]] = [*EVERY_CALL.values(), ExplainInteger]
     for call in declared:
         parts = {
             "arguments": ", ".join(map(_declared, call.arguments())),
@@ -72,7 +77,9 @@ def _json(call: type[Call]) -> str:
         is_float = argument.kind.sql_type in ("float8", "float8[]")
         return f"pglof.as_json({argument.name})" if is_float else argument.name
 
-    pairs = (f"'{argument.name}', {value(argument)}" for argument in call.arguments())
+    pairs = [f"'{argument.name}', {value(argument)}" for argument in call.arguments()]
+    if issubclass(call, ReadOnly):
+        pairs.append("'session', CASE WHEN query IS NOT NULL THEN pglof.session() END")
     return f"jsonb_build_object({', '.join(pairs)})"
 
 
@@ -90,9 +97,9 @@ def _long_rows(call: type[Call]) -> str:
     fields_of, by_name = batches.batch_fields(call.result), {c.name: c for c in call.result}
 
     def unnested(column: Column) -> str:
-        form = "{}" if batches.carrier_of(column) == "text" else "pglof.unpack({})"
+        marks = ", (b).separator, (b).null_text" if batches.carrier_of(column) == "text" else ""
         fields = fields_of[column.name]
-        return ", ".join(f"unnest({form.format(f'(b).{field}')}) AS {field}" for field in fields)
+        return ", ".join(f"unnest(pglof.unpack((b).{field}{marks})) AS {field}" for field in fields)
 
     def value(column: Column) -> str:
         elements = [f"r.{field}" for field in fields_of[column.name]]
@@ -109,8 +116,10 @@ def _long_rows(call: type[Call]) -> str:
         return f"{sent} = 1" if column.sql_type == "boolean" else f"{sent}::{column.sql_type}"
 
     made = f"pglof.checked(pglof.read('{call.function}', pglof.as_bytes({_json(call)})))"
+    # The call gives no more than `top` rows anyway. The LIMIT is there to tell the planner so.
+    limit = " LIMIT CASE WHEN top >= 0 THEN greatest(top, 1) END" if call is Scores else ""
     return (
         f"SELECT {', '.join(map(value, call.result))} "
         f"FROM (SELECT {', '.join(map(unnested, call.result))}, (b).null_int "
-        f"FROM (SELECT {made} AS b) AS batches) AS r"
+        f"FROM (SELECT {made} AS b) AS batches{limit}) AS r"
     )

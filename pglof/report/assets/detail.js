@@ -40,6 +40,6 @@ function howToExplain(row) {
   return [
     element("p", {}, "This file explains only the rows in its table. For this one, run:"),
     element("code", {},
-      `SELECT * FROM lof_explain(${literal(data.relation)}, ${literal(row.key)}${data.arguments});`),
+      `SELECT * FROM lof_explain(${data.origin}, key => ${literal(row.key)}${data.arguments});`),
   ];
 }

@@ -1,4 +1,4 @@
-"""The unit and the prime meridian of a geographic SRID, which need not be degrees and Greenwich."""
+"""The reference system of shapes. A geographic one need not be in degrees from Greenwich."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.database.wire.connection import Connection
 from pglof.engine.runtime.kernels import Floats
 
 # The prime meridian and the angular unit of a geographic system, in either version of WKT.
@@ -31,17 +30,21 @@ class Angles(NamedTuple):
         longitude[inside] = shifted + 360 * (shifted < -180) - 360 * (shifted > 360)
 
 
-def angles_of(db: Connection, schema: str, srid: int) -> Angles | None:
-    """None unless the system is geographic. `schema` is that of PostGIS, as SQL."""
-    found = db.rows(
-        f"SELECT coalesce(srtext, '')::text AS wkt FROM {schema}.spatial_ref_sys "
-        "WHERE srid = $1::bigint AND (proj4text ~ '[+]proj=(longlat|latlong)' OR srtext ~ '^GEOG')",
-        srid,
-    )
-    if not found:
-        return None
+class System(NamedTuple):
+    srid: int  # 0 where it is unknown.
+    angles: Angles | None  # None unless it is geographic.
+    # Whether it was found from the rows, and so could change when they do.
+    is_from_rows: bool = False
+
+    @property
+    def is_projected(self) -> bool:
+        return bool(self.srid) and self.angles is None
+
+
+def angles_in(definition: str) -> Angles:
+    """Given the WKT of a geographic system."""
     # A compound system goes on to heights, which have a unit of their own.
-    wkt = re.split(r"VERT_?C", found[0]["wkt"])[0]
+    wkt = re.split(r"VERT_?C", definition)[0]
     meridian = _MERIDIAN.search(wkt)
     unit = meridian and _UNIT.search(wkt, meridian.end())
     if not (meridian and unit):

@@ -1,0 +1,126 @@
+"""Find a table's coordinate columns: by their names, by their types, or else by their values."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pglof.engine.metrics import HAVERSINE, Metric
+from pglof.engine.scoring.diagnosis import Listener
+from pglof.spec.errors import AMBIGUOUS_COLUMN, NO_COLUMN, WRONG_TYPE, LofError
+from pglof.spec.wording import spelled
+from pglof.tabular import contents, names
+from pglof.tabular.names import Axis, Sense
+from pglof.tabular.tables import AnyColumn, Kind, Table, listed, names_of
+from pglof.tabular.values import numbers_in
+
+# The kinds of column that can hold one coordinate, and those that hold them all.
+SINGLE = (Kind.NUMBER, Kind.TEXT)
+WHOLE = (Kind.POINT, Kind.SHAPE, Kind.VECTOR, Kind.INTEGER_ARRAY, Kind.JSON)
+# The values of no more columns than this are looked at.
+_MOST_SAMPLED = 100
+# Columns that keep coordinates as they were first recorded, beside the ones to use.
+_SUPERSEDED = ("verbatim", "orig", "raw")
+
+
+class _Candidate(NamedTuple):
+    places: list[int]  # Among the table's columns.
+    is_preferred: bool = False  # Whether it is a latitude and a longitude to use.
+
+
+def named(table: Table[AnyColumn], given: Sequence[str]) -> list[AnyColumn]:
+    columns = [table.column(name, "columns") for name in given]
+    for at, column in enumerate(columns):
+        if column in columns[:at]:
+            raise LofError(f'columns names "{column.name}" twice')
+        if not (column.kind in SINGLE or (column.kind in WHOLE and len(columns) == 1)):
+            raise LofError(
+                f'column "{column.name}" of type {column.type} cannot be one of these coordinates',
+                "Name columns of numbers; or a single point, geometry, array or vector. Convert "
+                "any other type first.",
+                WRONG_TYPE,
+            )
+    return columns
+
+
+def find(table: Table[AnyColumn], metric: Metric | None, listener: Listener) -> list[AnyColumn]:
+    """The only likely coordinates of a table."""
+    candidates = _by_name_and_type(table) or _by_content(table)
+    if not candidates:
+        raise _nothing_found(table)
+    preferred = [each for each in candidates if each.is_preferred]
+    best, *others = (
+        [table.columns[at] for at in each.places]
+        for each in sorted(candidates, key=lambda each: not each.is_preferred)
+    )
+    if others and (len(preferred) != 1 or (metric and not metric.is_geographic)):
+        choices = " or ".join(f"({listed(columns)})" for columns in [best, *others][:10])
+        raise LofError(
+            f"the coordinates of {table.label} could be {choices}",
+            f"Name them: {spelled(columns=names_of(best))}.",
+            AMBIGUOUS_COLUMN,
+        )
+    if others:
+        unused = " or ".join(f"({listed(columns)})" for columns in others[:10])
+        listener.notice(
+            f"the coordinates of {table.label} are taken from ({listed(best)}), not {unused}",
+            f"To use others, name them: {spelled(columns=names_of(others[0]))}.",
+        )
+    return best
+
+
+def _by_name_and_type(table: Table[AnyColumn]) -> list[_Candidate]:
+    singles = [at for at, column in enumerate(table.columns) if column.kind in SINGLE]
+    titles = [table.columns[at].name for at in singles]
+    candidates = []
+    for pair in names.found_pairs(titles):
+        north, east = singles[pair.north], singles[pair.east]
+        if pair.sense is Sense.PLANE:
+            heights = [at for at in singles if _is_height(table, at, north)]
+            candidates.append(_Candidate([east, north, *heights[:1]]))
+        elif pair.sense is Sense.DEGREES or _could_be_degrees(table, north, east):
+            candidates.append(_Candidate([north, east], not pair.subject.startswith(_SUPERSEDED)))
+    # An array of integers is more often a list of tags or of keys than a point.
+    kinds = (Kind.POINT, Kind.SHAPE, Kind.VECTOR)
+    return candidates + [_Candidate([at]) for at, c in enumerate(table.columns) if c.kind in kinds]
+
+
+def _is_height(table: Table[AnyColumn], at: int, north: int) -> bool:
+    return names.is_height_beside(table.columns[at].name, table.columns[north].name)
+
+
+def _could_be_degrees(table: Table[AnyColumn], *places: int) -> bool:
+    samples = table.sample([table.columns[at] for at in places])
+    return all(contents.are_in_range(numbers_in(each, True).values) for each in samples)
+
+
+def _by_content(table: Table[AnyColumn]) -> list[_Candidate]:
+    columns = _to_sample(table, Kind.TEXT, Kind.JSON)
+    return [
+        _Candidate([table.columns.index(column)])
+        for column, sample in zip(columns, table.sample(columns), strict=True)
+        if contents.holds_points(sample, is_named=False)
+    ]
+
+
+def _to_sample(table: Table[AnyColumn], *kinds: Kind) -> list[AnyColumn]:
+    return table.readable([column for column in table.columns if column.kind in kinds])[
+        :_MOST_SAMPLED
+    ]
+
+
+def _nothing_found(table: Table[AnyColumn]) -> LofError:
+    """The hint names columns only where their values look like places."""
+    columns = _to_sample(table, *SINGLE)
+    samples = dict(zip(columns, table.sample(columns), strict=True))
+    likely = [column for column in columns if contents.looks_like_degrees(samples[column])]
+    hint = "Name them as columns. Any columns of numbers will do."
+    if len(likely) == 2:
+        first, second = likely
+        is_east = (abs(numbers_in(samples[first], True).values) > 90).any()
+        if is_east or names.axis_of(second.name, *Sense) is Axis.NORTH:
+            first, second = second, first
+        call = spelled(columns=[first.name, second.name], metric=HAVERSINE.name)
+        hint = f'If "{first.name}" is latitude and "{second.name}" longitude, pass {call}.'
+    message = f"found no coordinates among the columns of {table.label}: {listed(table.columns)}"
+    return LofError(message, hint, NO_COLUMN)
