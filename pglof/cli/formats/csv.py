@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from itertools import groupby
 from typing import Any
 
-from pglof.cli.formats.values import are_plain_numbers, as_text, kind, rows_of
+from pglof.cli.formats.values import as_text, kind, rows_of
 from pglof.client import Table
 
 _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-=+@]|[\t\r])")
@@ -21,20 +22,21 @@ def csv(tables: Iterable[Table]) -> Iterator[str]:
             yield ",".join(map(_cell, table.columns)) + "\n"
         # Columns of numbers that stand side by side are printed together.
         parts: list[Sequence[str]] = []
-        for are_numbers, group in groupby(table.columns.values(), are_plain_numbers):
-            columns = list(group)
+        for are_numbers, names in groupby(table.columns, table.plain.__contains__):
+            columns = [table.columns[name] for name in names]
             parts += [rows_of(columns, null="")] if are_numbers else map(_cells, columns)
         if len(table):
             yield "\n".join(map(",".join, zip(*parts, strict=True))) + "\n"
 
 
 def _cells(column: Sequence[Any]) -> Sequence[str]:
-    if set(map(type, column)) == {str}:
+    # Only a column of texts with no NULL can be joined.
+    with suppress(TypeError):
         joined = "\0".join(["", *column, ""])
         if not (_CAREFUL_START.search(joined) or any(sign in joined for sign in '",\r\n')):
             return column
     # A number is no formula, even if it is -Infinity.
-    quoted = _cell if kind(column) not in (float, Decimal) else str
+    quoted = _cell if kind(column) not in (int, float, Decimal) else str
     return ["" if value is None else quoted(as_text(value)) for value in column]
 
 

@@ -6,12 +6,12 @@ from json import dumps
 from typing import Any
 
 from pglof.cli.formats.geometry import geometries
-from pglof.cli.formats.values import are_plain_numbers, plain, rows_of
+from pglof.cli.formats.values import plain, rows_of
 from pglof.client import Table
 
 
 def json(tables: Iterable[Table]) -> Iterator[str]:
-    yield from _array(_objects(table.columns) for table in tables)
+    yield from _array(_objects(table) for table in tables)
     yield "\n"
 
 
@@ -22,7 +22,7 @@ def geojson(tables: Iterable[Table]) -> Iterator[str]:
 
 
 def _features(table: Table) -> list[str]:
-    pairs = zip(geometries(table), _objects(table.columns), strict=True)
+    pairs = zip(geometries(table), _objects(table), strict=True)
     return [f'{{"type": "Feature", "geometry": {at}, "properties": {row}}}' for at, row in pairs]
 
 
@@ -33,15 +33,21 @@ def _array(pieces: Iterable[list[str]]) -> Iterator[str]:
     yield "\n]"
 
 
-def _objects(columns: dict[str, list[Any]]) -> list[str]:
-    template = "{" + ", ".join(dumps(name).replace("%", "%%") + ": %s" for name in columns) + "}"
-    return [template % row for row in zip(*map(_cells, columns.values()), strict=True)]
+def _objects(table: Table) -> list[str]:
+    members = (dumps(name).replace("%", "%%") + ": %s" for name in table.columns)
+    template = "{" + ", ".join(members) + "}"
+    cells = (
+        rows_of([column]) if name in table.plain else _cells(column)
+        for name, column in table.columns.items()
+    )
+    return [template % row for row in zip(*cells, strict=True)]
 
 
 def _cells(column: Sequence[Any]) -> list[str]:
-    if are_plain_numbers(column):
-        return rows_of([column])
-    return [_cell(value) for value in column]
+    if column and set(map(type, column)) <= {str, type(None)}:
+        # A line break within a text is written as \n, so the real ones part the values.
+        return dumps(column, separators=("\n", ":"))[1:-1].split("\n")
+    return list(map(_cell, column))
 
 
 def _cell(value: Any) -> str:

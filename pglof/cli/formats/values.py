@@ -18,29 +18,20 @@ def kind(column: Sequence[Any]) -> type:
     return type(next((value for value in column if value is not None), None))
 
 
-def are_plain_numbers(column: Sequence[Any]) -> bool:
-    """Whether a column holds only finite numbers, Booleans and NULLs."""
-    types = set(map(type, column)) - {type(None)}
-    if types == {float}:
-        return math.isfinite(sum(filter(None, column)))
-    return types <= {bool} or (
-        types == {int} and max(map(abs, filter(None, column)), default=0) < 2**63
-    )
-
-
 def rows_of(columns: Sequence[Sequence[Any]], null: str = "null") -> list[str]:
-    """The rows of `are_plain_numbers` columns, with commas between their values.
+    """The rows of some of a table's `plain` columns, with commas between their values.
 
-    orjson prints a float exactly, as repr does, and twenty times as fast.
+    orjson prints a float exactly, as repr does, and twenty times as fast. It is given one long
+    list, in which an empty list ends each row.
     """
-    if not columns[0]:
-        return []
-    return (
-        orjson.dumps(list(zip(*columns, strict=True)))
-        .decode()[2:-2]
-        .replace("null", null)
-        .split("],[")
-    )
+    step = len(columns) + 1
+    flat: list[Any] = [[]] * (step * len(columns[0]))
+    for at, column in enumerate(columns):
+        flat[at::step] = column
+    joined = orjson.dumps(flat).decode()[1 : -len(",[]]")]
+    if "n" in joined:
+        joined = joined.replace("null", null)
+    return joined.split(",[],") if flat else []
 
 
 def plain(value: Any) -> Any:

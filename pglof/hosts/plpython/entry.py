@@ -6,8 +6,10 @@ import json
 import math
 from collections.abc import Iterable
 from datetime import timedelta
+from pathlib import Path
 from typing import Any
 
+import pglof
 from pglof.database.calls import dispatch
 from pglof.database.wire.connection import MEMORY_LIMIT, DatabaseError, as_json
 from pglof.database.wire.results import Result, packed
@@ -40,9 +42,7 @@ def call(plpy: Any, name: str, arguments: bytes) -> Iterable[Row]:
     if name == "load":
         return []
     if name == "warm":
-        from pglof.engine.warm import warm
-
-        warm()
+        _warm()
         return []
     try:
         db = connect(plpy)
@@ -61,6 +61,16 @@ def call(plpy: Any, name: str, arguments: bytes) -> Iterable[Row]:
     if isinstance(result, list):
         return [_row(db, {"result": _portable(result)})]
     return (_row(db, packed(batch, EVERY_CALL[name].result)) for batch in result)
+
+
+def _warm() -> None:
+    """Compile now what a new connection would otherwise: the kernels, and each module."""
+    from compileall import compile_dir
+
+    from pglof.engine.warm import warm
+
+    compile_dir(Path(pglof.__file__).parent, quiet=2)
+    warm()
 
 
 def _run(db: Backend, name: str, arguments: dict[str, Any]) -> Result:

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
+import orjson
+
 from pglof.hosts.psycopg.table import Table
 from pglof.spec.batches import batch_fields, carrier_of
 from pglof.spec.columns import GEOGRAPHY, Column, Columns
@@ -44,7 +46,7 @@ def from_batch(batch: dict[str, Any], result: Columns) -> Table:
             sent[column.name] = _printed(sent[column.text_of])
         columns[column.name] = sent[column.name] or [None] * count
 
-    points, on_globe = [], False
+    points, on_globe, types = [], False, {column.name: column.sql_type for column in result}
     for described, data in zip(batch["result"], batch["carried"], strict=True):
         column = Column(**described)
         if column.length:
@@ -59,8 +61,15 @@ def from_batch(batch: dict[str, Any], result: Columns) -> Table:
             name = f"source_{name}"
         if convert := _FROM_TEXT.get(column.sql_type):
             values = [None if text is None else convert(text) for text in values]
-        columns[name] = values
-    return Table(columns, tuple(columns)[len(result) :], points, on_globe)
+        columns[name], types[name] = values, column.sql_type
+    plain = frozenset(name for name, values in columns.items() if _are_plain(values, types[name]))
+    return Table(columns, tuple(columns)[len(result) :], plain, points, on_globe)
+
+
+def _are_plain(values: list[Any], sql_type: str) -> bool:
+    if sql_type == "float8":
+        return math.isfinite(sum(filter(None, values)))
+    return sql_type in ("bigint", "integer", "boolean")
 
 
 def _values(fields: list[bytes | None], column: Column, batch: dict[str, Any]) -> list[Any]:
@@ -95,4 +104,6 @@ def _texts(joined: bytes | None, batch: dict[str, Any]) -> list[Any]:
 
 
 def _printed(integers: list[int | None]) -> list[str | None]:
-    return [None if n is None else f"{n}" for n in integers]
+    joined = orjson.dumps(integers).decode()[1:-1]
+    texts: list[Any] = joined.split(",") if joined else []
+    return [None if text == "null" else text for text in texts] if "null" in joined else texts

@@ -15,6 +15,8 @@ class Table:
     columns: dict[str, list[Any]]
     # The columns that come from the source, and not from the call.
     carried: tuple[str, ...] = ()
+    # Columns that are known to hold only finite numbers, Booleans and NULLs.
+    plain: frozenset[str] = frozenset()
     # If points were asked for: each row's, east first, and then any of its neighbour's.
     points: list[list[list[float]]] = field(default_factory=list)
     on_globe: bool = False
@@ -38,6 +40,7 @@ class Table:
         return replace(
             pieces[0],
             columns={n: list(chain.from_iterable(p.columns[n] for p in pieces)) for n in names},
+            plain=frozenset.intersection(*(piece.plain for piece in pieces)),
             points=[list(chain.from_iterable(p.points[end] for p in pieces)) for end in ends],
         )
 
