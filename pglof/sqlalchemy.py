@@ -153,8 +153,11 @@ def _helper(call: Callable[_P, calls.Call], shape: Callable[[calls.Call], _R]) -
 
     helper.__name__ = helper.__qualname__ = f"lof_{cast(calls.Call, call).function}"
     helper.__doc__ = call.__doc__
-    helper.__signature__ = inspect.signature(call).replace(  # type: ignore[attr-defined]
-        return_annotation=shape.__annotations__["return"]
+    # The call's other fields are for pglof's own client.
+    names = ["schema", *(argument.name for argument in cast(calls.Call, call).arguments())]
+    helper.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [each for each in inspect.signature(call).parameters.values() if each.name in names],
+        return_annotation=shape.__annotations__["return"],
     )
     return helper
 

@@ -1,7 +1,8 @@
 {# Write a call to pglof. Arguments pass through by name, so the database alone validates them. #}
 
+{# A function that users do not call themselves is in the schema pglof. #}
 {% macro qualified(name) -%}
-    {{ adapter.quote(var('pglof_schema', 'public')) }}.{{ name }}
+    {{ adapter.quote(var('pglof_schema', 'public')) if name.startswith('lof_') else 'pglof' }}.{{ name }}
 {%- endmacro %}
 
 {# A value as SQL. A relation becomes its name, which PostgreSQL reads as a regclass. #}

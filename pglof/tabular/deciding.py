@@ -164,12 +164,8 @@ def _on_globe(
     table: Table[AnyColumn], columns: list[AnyColumn], pair: Pair | None
 ) -> Reading[AnyColumn]:
     """The names say which is latitude, if they can. Otherwise it is the first."""
-    if pair:
-        columns = [columns[pair.north], columns[pair.east]]
-    else:
-        first, second = (names.axis_of(column.name, *Sense) for column in columns)
-        if first is not second and (first is Axis.EAST or second is Axis.NORTH):
-            columns = columns[::-1]
+    if names.is_east_first(names_of(columns)):
+        columns = columns[::-1]
     signs = list(pair.signs if pair else (1, 1))
     for at, column in enumerate(columns):
         # A column of degrees west may hold them as negative numbers already.

@@ -115,6 +115,8 @@ def _nothing_found(table: Table[AnyColumn]) -> LofError:
     samples = dict(zip(columns, table.sample(columns), strict=True))
     likely = [column for column in columns if contents.looks_like_degrees(samples[column])]
     hint = "Name them as columns. Any columns of numbers will do."
+    if any(column.kind is Kind.INTEGER_ARRAY for column in table.columns):
+        hint += " An array of integers counts only if it is named."
     if len(likely) == 2:
         first, second = likely
         is_east = (abs(numbers_in(samples[first], True).values) > 90).any()

@@ -55,9 +55,9 @@ _DIRECTIONS = {
 }
 # How many of each unit make a degree.
 _UNITS = {
-    r"e ?5( |$)": 1e5,
-    r"e ?6( |$)|micro ?deg|(^| )udeg": 1e6,
-    r"e ?7( |$)": 1e7,
+    r"(^| )e ?5( |$)": 1e5,
+    r"(^| )e ?6( |$)|micro ?deg|(^| )udeg": 1e6,
+    r"(^| )e ?7( |$)": 1e7,
     r"semicircles?": 2**31 / 180,
     r"(^| )rad(ians?)?( |$)": math.pi / 180,
 }
@@ -140,6 +140,14 @@ def named_pair(names: Sequence[str]) -> Pair | None:
     return None
 
 
+def is_east_first(names: Sequence[str]) -> bool:
+    """Whether two names say so, if only by one of them."""
+    if pair := named_pair(names):
+        return pair.east == 0
+    first, second = (axis_of(name, *Sense) for name in names)
+    return first is not second and (first is Axis.EAST or second is Axis.NORTH)
+
+
 def axis_of(name: str, *senses: Sense) -> Axis | None:
     """The one axis that a name has a word for, in any of these senses."""
     axes = {each.axis for each in mentions(name) if each.is_word and each.sense in senses}
@@ -195,6 +203,7 @@ def _mention(axis: Axis, sense: Sense, parts: list[str], place: int, lo: int, hi
         *(w for w in after if w not in directions),
     ]
     subject = "".join(word for word in others if not _PLAIN.fullmatch(word))
+    subject = "" if _PLAIN.fullmatch(subject) else subject
     rest = " ".join(filter(None, [*before, *after]))
     return Mention(axis, sense, rest, subject, is_word, sign)
 

@@ -91,11 +91,11 @@ class Reading(Advisor, Generic[AnyColumn]):
     def swapping(self, step: str) -> str:
         first, last = (quoted(column.name) for column in (self.columns[0], self.columns[-1]))
         added = {"fixed_lat": last, "fixed_lon": first}
-        if self.columns[0].kind is Kind.SHAPE:
-            added = {"flipped": f"ST_FlipCoordinates({first}::geometry)"}
-        elif self.form is Form.SPELLED_POINT and self.has_bare_pairs:
+        if self.form is Form.SPELLED_POINT and self.has_bare_pairs:
             is_turned = names.has_longitude_first(self.columns[0].name)
             added = {"lat_then_lon" if is_turned else "lon_then_lat": first}
+        elif self.system:
+            added = {"flipped": self._changed("ST_FlipCoordinates({})")}
         elif self.form is not Form.COLUMNS:
             return super().swapping(step)
         return self.table.advice(step, added)
@@ -110,7 +110,7 @@ class Reading(Advisor, Generic[AnyColumn]):
         name = self.columns[0].name
         return LofError(
             f'column "{name}" of {self.table.label} holds shapes that are not points{example}',
-            self.table.advice("Score their centres", {"centre": f"ST_Centroid({self._shape})"}),
+            self.table.advice("Score their centres", {"centre": self._changed("ST_Centroid({})")}),
             BAD_DATA,
         )
 
@@ -118,15 +118,17 @@ class Reading(Advisor, Generic[AnyColumn]):
         return LofError(
             f'column "{self.columns[0].name}" of {self.table.label} mixes SRIDs{example}',
             self.table.advice(
-                "Transform them", {"in_degrees": f"ST_Transform({self._shape}, 4326)"}
+                "Transform them", {"in_degrees": self._changed("ST_Transform({}, 4326)")}
             ),
             BAD_DATA,
         )
 
-    @property
-    def _shape(self) -> str:
-        column = self.columns[0]
-        return quoted(column.name) + ("" if column.kind is Kind.SHAPE else "::text") + "::geometry"
+    def _changed(self, template: str) -> str:
+        """SQL that applies a function of PostGIS to the column. A text stays a text."""
+        name = quoted(self.columns[0].name)
+        if self.columns[0].kind is Kind.SHAPE:
+            return template.format(f"{name}::geometry")
+        return f"ST_AsEWKT({template.format(f'{name}::text::geometry')})"
 
     def _scaled(self, values: Floats, at: int) -> Floats:
         if not self.per_degree or self.per_degree[at] == 1:

@@ -45,8 +45,8 @@ def region_columns(
     """With no `names`, these are all the candidates. The check finds which of them to use."""
     table, prefixes = reading.table, _prefixes(reading)
     if names is not None:
-        chosen = [table.column(name, "regions").name for name in dict.fromkeys(names)]
-        _refuse_unusable(table, dimensions, chosen)
+        _refuse_unusable(table, dimensions, list(dict.fromkeys(names)))
+        chosen = list(dict.fromkeys(table.column(name, "regions").name for name in names))
     elif dimensions > _MOST_DIMENSIONS or options.scale or options.components:
         chosen = []
     else:

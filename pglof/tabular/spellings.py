@@ -16,9 +16,9 @@ def _all_to(plain: str, variants: str) -> dict[int, str]:
 
 
 _NUMBERS = "".join(map(chr, (NUMBER, WITH_COMMA, WITH_DOUBTFUL_COMMA)))
+_PLAIN_NUMBERS = {**_all_to("?", "#"), **_all_to("#", _NUMBERS)}
 _PLAIN_SIGNS = {
-    **_all_to("?", "#"),
-    **_all_to("#", _NUMBERS),
+    **_PLAIN_NUMBERS,
     # A minus, hyphens, and dashes of each length.
     **_all_to("-", "\u2212\u2010\u2011\u2012\u2013\u2014\uff0d"),
     **_all_to("°", "º\u02da"),
@@ -91,7 +91,7 @@ def point(pattern: str) -> Point | None:
     """None if the text is no point: in WKT, in JSON, or as two numbers or angles."""
     plain = _plain(pattern)
     if plain.startswith("{") and ":" in plain:
-        return _json_point(plain)
+        return _json_point(pattern.translate(_PLAIN_NUMBERS))
     if wkt := _WKT.fullmatch(plain.lower()):
         return _wkt_point(wkt)
     return _two_angles(plain.lower()) if len(plain) <= _LONGEST_PAIR else None
@@ -149,21 +149,18 @@ def _json_point(plain: str) -> Point | None:
 
     Each number is replaced by its place, from 1, so that parsing tells where it stood.
     """
-    if (
-        re.search(rf'"({_SHAPES.pattern})".*\[#|\[ ?\[ ?-?#', plain.lower())
-        and '"Point"' not in plain
-    ):
+    # A long shape may have been cut short in a sample, and would then not parse.
+    if re.search(r'"coordinates"\s*:\s*\[\s*\[[\s\[-]*#', plain):
         raise NotAPointError
-    places = count(1)
+    # An escape may have held digits.
+    unescaped, places = re.sub(r"\\.", "_", plain), count(1)
     try:
-        document = json.loads(re.sub("#", lambda _: str(next(places)), plain))
-        north, east, srid = _members(document)
-        first, second = (
-            Spelled(abs(int(at)) - 1, 1, -1 if int(at) < 0 else 1) for at in (north, east)
-        )
-    except (ValueError, TypeError, LookupError, AttributeError, ArithmeticError, RecursionError):
+        members = _members(json.loads(re.sub("#", lambda _: str(next(places)), unescaped)))
+        north, east, srid = (int(str(member)) for member in members)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError):
         return None
-    return Point(first, second, is_ordered=True, srid=int(srid) - 1)
+    first, second = (Spelled(abs(at) - 1, 1, -1 if at < 0 else 1) for at in (north, east))
+    return Point(first, second, is_ordered=True, srid=srid - 1)
 
 
 def _members(document: dict[str, Any]) -> tuple[Any, Any, Any]:

@@ -90,6 +90,21 @@ class Table(ABC, Generic[AnyColumn]):
         return found[0]
 
 
+def shared_columns(
+    table: Table[AnyColumn], accepted: Table[AnyColumn], coordinates: Sequence[AnyColumn]
+) -> list[tuple[AnyColumn, AnyColumn]]:
+    """The columns of a table that its accepted rows have too, each with its counterpart."""
+    shared = [column for column in table.columns if accepted.matching(column.name)]
+    if lacking := [column for column in coordinates if column not in shared]:
+        raise LofError(
+            f"{accepted.label} cannot be accepted rows of {table.label}: "
+            f"it has no column {listed(lacking, ' or ')}",
+            "Give it the coordinate columns, so that a row which moves is judged again.",
+            NO_COLUMN,
+        )
+    return [(column, accepted.column(column.name, "accepted")) for column in shared]
+
+
 def folded(name: str) -> str:
     """A name without what a CSV header's author may have added: case, spaces, quotes, a BOM."""
     return name.strip(' \t\r\n\xa0\ufeff"').lower()

@@ -7,12 +7,16 @@ CREATE OR REPLACE FUNCTION pglof.read(call text, arguments bytea) RETURNS SETOF 
 LANGUAGE plpgsql STABLE ROWS 10 SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     given jsonb := pglof.as_text(arguments)::jsonb;
+    source text := (given ->> 'source')::oid::regclass;
 BEGIN
+    IF given ->> 'query' IS NOT NULL THEN
+        -- Quoted for a shell.
+        source := format($q$--query '%s'$q$, replace(given ->> 'query', $q$'$q$, $q$'"'"'$q$));
+    END IF;
     RAISE feature_not_supported USING
         MESSAGE = format('lof_%s needs PL/Python, and pglof is installed here without it', call),
-        HINT = format('Run this from a client instead: pglof %s %s', @commands@::jsonb ->> call,
-                      coalesce('--query ''' || replace(given ->> 'query', '''', '''\'''''') || '''',
-                               (given ->> 'source')::oid::regclass::text));
+        HINT = format('Run this from a client instead: pglof %s %s',
+                      @commands@::jsonb ->> call, source);
 END $$;
 
 CREATE OR REPLACE FUNCTION pglof.write(call text, arguments bytea) RETURNS SETOF pglof.batch

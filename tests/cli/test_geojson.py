@@ -2,8 +2,6 @@
 
 import pytest
 
-from pglof.client import Client
-
 FLIPPED = {"type": "Point", "coordinates": [11.25, -48.25]}
 
 
@@ -93,21 +91,9 @@ def test_lines_that_cross_no_antimeridian_stay_whole(superuser):
         )
 
 
-def test_scores_and_coordinates_share_a_snapshot(pglof, monkeypatch):
-    batches = Client.batches
-
-    def after_a_write(*arguments, **named):
-        pglof.sql("DELETE FROM sites WHERE id = 61")
-        return batches(*arguments, **named)
-
-    monkeypatch.setattr(Client, "batches", after_a_write)
-    assert geometries(pglof, "scores", "sites", "--top", 1) == [FLIPPED]
-
-
-def test_a_shared_key_is_not_guessed(pglof):
-    pglof.sql("CREATE VIEW twice AS SELECT least(id, 60) AS id, lat, lon FROM sites")
-    assert geometries(pglof, "scores", "twice", "--top", 1) == [None]
-    assert "--id-column" in pglof("scores", "twice", "--format", "geojson").stderr
+def test_a_row_has_its_own_point_whatever_its_key(pglof):
+    query = "SELECT least(id, 60) AS id, lat, lon FROM sites ORDER BY random()"
+    assert geometries(pglof, "scores", "--query", query, "--top", 1) == [FLIPPED]
 
 
 @pytest.mark.parametrize("values", ["lat", "lat, lon, lat, lon"])

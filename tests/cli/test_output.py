@@ -87,3 +87,22 @@ def test_a_closed_pipe_ends_quietly(superuser):
     process = superuser.start("scores", "sites")
     process.stdout.close()
     assert (process.stderr.read(), process.wait()) == ("", 2)
+
+
+def test_a_terminal_shows_a_name_unasked(superuser):
+    superuser.sql("ALTER TABLE sites ADD address text, ADD site_name text DEFAULT repeat('n', 99)")
+    superuser.sql("UPDATE sites SET address = id || ' Main St'")
+    assert "61 Main St" in on_a_terminal(superuser, "check", "sites")[0]
+    assert "Main St" not in superuser("check", "sites", code=1).stdout
+
+
+def test_a_name_is_given_up_before_the_call_is(client):
+    client.sql(
+        "CREATE TABLE sites AS SELECT repeat('é', 99) AS site_name, random() AS x, random() AS y "
+        "FROM generate_series(1, 5000)"
+    )
+    (table,) = client.batches("scores", source="sites", top=1, with_name=True)
+    assert table.columns["site_name"] == ["é" * 60]
+    client.sql("SET pglof.max_memory = '3300kB'")
+    (table,) = client.batches("scores", source="sites", top=1, with_name=True)
+    assert (table.carried, "left out" in client.messages[-1].text) == ((), True)

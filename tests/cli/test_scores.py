@@ -2,7 +2,6 @@
 
 import pytest
 
-from pglof.hosts.psycopg import client as session
 from tests import oracle
 
 
@@ -26,14 +25,16 @@ def test_the_default_is_a_table_with_warnings_apart(pglof):
 
 
 @pytest.mark.parametrize("size", [7, 61])
-def test_a_result_in_pieces_is_the_same(superuser, monkeypatch, size):
+def test_a_result_in_pieces_is_the_same(pglof, monkeypatch, size):
     def results():
-        return [superuser("scores", "sites", "--format", f).stdout for f in ("csv", "geojson")]
+        return [pglof("scores", "sites", "--format", f).stdout for f in ("csv", "geojson")]
 
     whole = results()
-    monkeypatch.setattr(session, "_BATCH", size)
+    # Only a client takes this from here. A server's pieces are cut by its memory limit.
+    monkeypatch.setattr("pglof.database.wire.results.BATCH_ROWS", size)
+    pglof.dsn += "&options=-cpglof.max_memory%3D100kB"
     assert results() == whole
-    assert len(superuser("scores", "sites").stdout.splitlines()) == 63
+    assert len(pglof("scores", "sites").stdout.splitlines()) == 63
 
 
 def test_an_empty_source_is_an_empty_result(pglof):

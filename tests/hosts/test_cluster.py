@@ -137,7 +137,7 @@ def test_a_client_that_dies_leaves_the_old_scores_and_the_next_run_clears_up(cli
 def test_a_failed_task_logs_no_password(managed_dsn, dask, server):
     with Client(managed_dsn) as client:
         client.connection.execute(
-            "CREATE TABLE docs AS SELECT n AS id, array_fill(n, ARRAY[2 + n / 30000]) AS v "
+            "CREATE TABLE docs AS SELECT n AS id, array_fill(n::real, ARRAY[2 + n / 30000]) AS v "
             "FROM generate_series(1, 30000) AS n"
         )
         client.call("track", source="docs", build=False)

@@ -23,7 +23,7 @@ def reader(db, role):
     """The role as the page sets it up, on 300 ordinary rows, one far away and one unscored."""
     points = np.random.default_rng(1).uniform((48, 8), (52, 12), (300, 2))
     load(db, "sites", [*points, (-50, 10), (np.nan, 10)])
-    db.execute("ALTER TABLE sites ADD name text")
+    db.execute("ALTER TABLE sites ADD name text; UPDATE sites SET name = 'far' WHERE id = 301")
     reader = role()
     setup = BLOCKS[0].replace("CREATE ROLE", "ALTER ROLE")
     db.execute(setup.replace("lof_dashboard", reader.info.user))
@@ -97,7 +97,17 @@ def test_every_grafana_panel_gets_its_rows(db, reader):
     assert found["The 5,000 highest scores"][0][:2] == (-50, 10)
     assert sum(count for _, count in found["Rows by score"]) == 301
     assert found["Rows by score"][-1] == ("10 and over", 1)
-    assert [json.loads(row[2])["id"] for row in found["Top outliers"]] == [301]
+    assert [row[2:] for row in found["Top outliers"]] == [(301, -50, 10, "far")]
+
+
+def test_grafana_lists_each_outlier_of_a_table_with_no_key_once(db, reader):
+    db.execute(
+        """CREATE TABLE keyless AS SELECT lat, lon, id AS lof FROM sites;
+        INSERT INTO keyless VALUES (-50, 10, 0); GRANT SELECT ON keyless TO PUBLIC;
+        SELECT lof_track('keyless')"""
+    )
+    rows = panels(reader, "keyless_lof")["Top outliers"]
+    assert sorted(row[2:] for row in rows) == [(-50, 10, 0), (-50, 10, 301)]
 
 
 def test_grafana_gets_finite_scores(db, reader):
@@ -129,7 +139,7 @@ def test_grafana_takes_any_name(db, reader, name):
     found, plain = panels(reader, view), panels(reader, "sites_lof")
     for title in ("Rows", "Outliers", "The 5,000 highest scores", "Rows by score"):
         assert sorted(found[title]) == sorted(plain[title])
-    assert json.loads(found["Top outliers"][0][2]) == {"scored": 301, lat: -50, lon: 10}
+    assert found["Top outliers"][0][2:] == (301, 10, -50)
 
 
 def test_grafana_offers_no_dropped_view_and_keeps_its_choice_of_one_made_anew(db):

@@ -81,11 +81,14 @@ def test_the_generic_test_fails_on_the_rows_that_lof_check_lists(dbt, dsn, db, s
     ]
     described = [
         {"name": "places", "data_tests": on_places},
+        {"name": "unkeyed", "data_tests": [check("named", {"store_failures_as": "view"})]},
         {"name": "fleeting", "data_tests": [check("ephemeral")]},
         {"name": "pairs", "columns": [{"name": "b", "data_tests": [check("on_column")]}]},
     ]
     models = {
         "places.sql": "SELECT * FROM sites",
+        "unkeyed.sql": """SELECT 'site ' || id AS "a ""name""\", 2 * id AS hint, lat, lon,
+            jsonb_build_object('n', id) AS source_hint FROM sites ORDER BY random()""",
         "trusted.sql": "SELECT * FROM sites WHERE lat > 0",
         "passed.sql": "SELECT * FROM sites WHERE lat < 0",
         "fleeting.sql": "{{ config(materialized='ephemeral') }} SELECT * FROM sites",
@@ -100,8 +103,13 @@ def test_the_generic_test_fails_on_the_rows_that_lof_check_lists(dbt, dsn, db, s
     assert "needs id_column" in results["keyless"]["message"]
     assert "fleeting is ephemeral" in results["ephemeral"]["message"]
     assert 'unknown method "best"' in results["misspelt"]["message"]
-    stored = db.execute("SELECT id, problem FROM public_dbt_test__audit.plain")
-    assert stored.fetchall() == [(7, "misplaced")]
+    stored = db.execute("SELECT id, problem, source_id, lat FROM public_dbt_test__audit.plain")
+    wrong = db.execute("SELECT id, 'misplaced', id, lat FROM sites WHERE id = 7")
+    assert stored.fetchall() == wrong.fetchall()
+    stored = db.execute(
+        'SELECT "a ""name""", source_hint, source_source_hint FROM public_dbt_test__audit.named'
+    )
+    assert stored.fetchall() == [("site 7", 14, {"n": 7})]
 
 
 def test_a_scores_model_finds_pglof_in_another_schema(dbt, empty_dsn, kernels, points):

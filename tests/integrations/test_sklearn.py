@@ -1,13 +1,18 @@
 """The estimator, beside scikit-learn's own."""
 
 import inspect
+import os
 import pickle
+import re
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import neighbors
+from sklearn.metrics import pairwise_distances
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -16,6 +21,7 @@ import pglof
 from pglof import LofError, LofWarning
 from pglof.sklearn import LocalOutlierFactor
 
+THEIR_TESTS = "sklearn.neighbors.tests.test_lof"
 BOTH = (LocalOutlierFactor, neighbors.LocalOutlierFactor)
 X, NEW = np.split(np.random.default_rng(0).normal(0, 0.3, (400, 2)), [300])
 PILED = np.vstack([X, np.zeros((60, 2))])
@@ -85,9 +91,10 @@ def test_a_refit_forgets_the_old_neighbors():
 def test_k_is_lowered_only_with_a_warning(rows):
     most = len(np.unique(rows, axis=0)) - 1
     with pytest.warns(LofWarning, match=f"n_neighbors = 20 .* so {most} is used"):
-        estimator = LocalOutlierFactor().fit(rows)
+        estimator = LocalOutlierFactor(duplicates="collapse").fit(rows)
     assert (estimator.n_neighbors, estimator.n_neighbors_) == (20, most)
-    np.testing.assert_array_equal(-estimator.negative_outlier_factor_, pglof.lof(rows, most).lof)
+    expected = pglof.lof(rows, most, duplicates="collapse").lof
+    np.testing.assert_array_equal(-estimator.negative_outlier_factor_, expected)
 
 
 @pytest.mark.parametrize("duplicates", ["distinct", "collapse", "keep"])
@@ -103,23 +110,78 @@ def test_sparse_and_single_precision_rows_score_as_pglof_scores_them():
     single = X.astype(np.float32)
     for given, dense in ((sparse.csr_array(X), X), (single, single)):
         scores = LocalOutlierFactor().fit(given).negative_outlier_factor_
-        np.testing.assert_array_equal(-scores, pglof.lof(dense).lof)
+        np.testing.assert_array_equal(
+            -scores, pglof.lof(dense).lof.astype(dense.dtype), strict=True
+        )
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate values", "ignore:Parameter p")
+@pytest.mark.parametrize(
+    ("arguments", "rows"),
+    [
+        ({"metric": "cosine"}, X),
+        ({"p": 1}, X.astype(np.float32)),
+        ({"metric_params": {"w": np.array([1.0, 2.0])}, "algorithm": "brute"}, X),
+        ({"metric": "precomputed"}, pairwise_distances(X)),
+        ({"metric": lambda a, b: np.abs(a - b).max(), "n_neighbors": 3}, X[:40]),
+        ({"metric": "manhattan"}, PILED),
+        ({"n_neighbors": 5}, sparse.random_array((40, 2001), density=0.1, rng=0, format="csr")),
+    ],
+)
+def test_what_pglof_cannot_search_gets_scikit_learns_scores(arguments, rows):
+    ours, theirs = (kind(novelty=True, **arguments).fit(rows) for kind in BOTH)
+    for found, expected in (
+        (ours.negative_outlier_factor_, theirs.negative_outlier_factor_),
+        (ours.score_samples(rows[:9]), theirs.score_samples(rows[:9])),
+    ):
+        np.testing.assert_allclose(found, expected, 1e-5, strict=True)
+    assert ours.effective_metric_ == theirs.effective_metric_
+
+
+@pytest.mark.filterwarnings("ignore:Duplicate values")
+@pytest.mark.parametrize(
+    "values",
+    [
+        [1, 2, 3] * 10 + [1000],
+        [1, 2, 3] * 200 + [1000],
+        [*range(20)] * 5 + [1000, 2000],
+        [7] * 30 + [1000],
+        [7] * 30,
+    ],
+)
+def test_among_few_distinct_values_the_outliers_are_scikit_learns(values):
+    rows = np.array(values, float).reshape(-1, 1)
+    ours, theirs = (kind(novelty=True).fit(rows) for kind in BOTH)
+    assert ours.predict().tolist() == [-1 if value >= 1000 else 1 for value in values]
+    np.testing.assert_array_equal(ours.predict(), theirs.predict())
+    assert ours.predict([[values[0]], [5000]]).tolist() == [1, -1]
+    assert np.isfinite([*ours.negative_outlier_factor_, *ours.score_samples([[5000]])]).all()
+
+
+def test_it_passes_most_of_scikit_learns_own_tests(tmp_path, kernels):
+    """The rest look for scikit-learn's messages, or for how it treats equal rows."""
+    (tmp_path / "swap.py").write_text(
+        "import pglof.sklearn, sklearn.neighbors\n"
+        "sklearn.neighbors.LocalOutlierFactor = pglof.sklearn.LocalOutlierFactor\n"
+    )
+    done = subprocess.run(
+        [sys.executable, "-m", "pytest", "-q", "-p", "swap", "--pyargs", THEIR_TESTS],
+        cwd=tmp_path,
+        env=os.environ | {"SKLEARN_RUN_FLOAT32_TESTS": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert int(re.findall(r"(\d+) passed", done.stdout)[-1]) >= 100
 
 
 @pytest.mark.parametrize(
     ("arguments", "rows", "message"),
     [
-        ({"metric": "cosine"}, X, "'cosine' .* not supported"),
-        ({"metric": "precomputed"}, X, "not supported"),
-        ({"p": 1}, X, "p=1 .* not supported"),
-        ({"metric_params": {"w": [1, 2]}}, X, "not supported"),
         ({"contamination": 0.7}, X, "at most 0.5"),
         ({"contamination": "half"}, X, "must be a number"),
         ({"n_neighbors": 0}, X, "1 or more"),
         ({"metric": "haversine"}, X + 48, "in radians"),
         ({"metric": "haversine"}, np.hstack([X, X]), "not 4 features"),
-        ({}, np.ones((30, 2)), "every row of X is the same"),
-        ({}, sparse.eye_array(2001), "past the limit"),
     ],
 )
 def test_what_is_not_supported_says_so(arguments, rows, message):

@@ -58,8 +58,7 @@ def test_arguments_and_columns_are_those_of_the_installed_calls(db):
     for name, arguments, columns in installed:
         call = getattr(calls, name)
         parameters = inspect.signature(call).parameters
-        extra = ("schema", "k") if name == "lof_tune" else ("schema",)
-        assert [p for p in parameters if p not in extra] == arguments
+        assert [p for p in parameters if p != "schema"] == arguments
         if columns:
             required = ["sites" for p in parameters.values() if p.default is p.empty]
             assert call(*required).c.keys() == columns
@@ -195,7 +194,7 @@ def test_geopandas_reads_scores_beside_a_geometry(db, session, points):
 def test_mistakes_are_refused_before_any_sql():
     with pytest.raises(pglof.LofError, match="unknown method"):
         calls.lof_scores(Site, method="best")
-    with pytest.raises(pglof.LofError, match="make a view"):
+    with pytest.raises(pglof.LofError, match="pass it as query"):
         calls.lof_scores(sa.select(Site))
     with pytest.raises(pglof.LofError, match="takes no k"):
         calls.lof_tune(Site, k=10)

@@ -14,7 +14,11 @@
             "lof_outliers with a where config needs id_column, to tell which failing rows match.") }}
     {%- endif %}
 
+    {% if execute and should_store_failures() -%}
+    {{ pglof.failures_with_rows(model, kwargs) }}
+    {%- else -%}
     SELECT * FROM {{ pglof.rows_of('lof_check', model, kwargs) }} AS failure
+    {%- endif %}
     {%- if filtered and key %}
     WHERE failure.key IS NULL
        {#- Compared in the column's own type, since a key's text can depend on the session. #}

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from typing import Any
 
-from pglof.database.source.rows import RowReader
 from pglof.database.source.source import Source
 from pglof.database.stored import tables
 from pglof.database.stored.catalog import (
@@ -18,8 +17,9 @@ from pglof.database.stored.stored_columns import key_equality, stored_columns
 from pglof.database.tracking import triggers, views
 from pglof.database.tracking.one_view import refresh_view
 from pglof.database.wire.connection import Connection, as_json
+from pglof.database.wire.reading import Reader
 from pglof.database.wire.results import Answer
-from pglof.engine.runtime.resources import released
+from pglof.engine.runtime.resources import released, resources
 from pglof.spec.calls import Track
 from pglof.spec.errors import DUPLICATE_OBJECT, NO_PRIVILEGE, WRONG_OBJECT, WRONG_STATE, LofError
 from pglof.spec.quoting import literal, quoted
@@ -106,12 +106,15 @@ def _refuse_untrackable(db: Connection, source: Source, facts: dict[str, Any]) -
 
 def _refuse_uneven(source: Source) -> None:
     """Once the metric is stored, it counts as given. So the spreads are compared now."""
-    if source.reading.compares_spreads:
-        count = spreads.SAMPLE_VALUES // source.coordinates.dimensions
-        shuffled = f"{source.relation.sql} AS s ORDER BY hashtext({source.key.text}) LIMIT {count}"
-        with released():
-            rows = RowReader(source).few(f"(SELECT * FROM {shuffled}) AS s")
-        spreads.refuse_uneven(source.reading, rows.coordinates)
+    if not source.reading.compares_spreads:
+        return
+    coordinates = source.coordinates
+    count = min(spreads.SAMPLE_VALUES, max(resources().share, 0) // 64) // coordinates.dimensions
+    shuffled = f"{source.relation.sql} AS s ORDER BY hashtext({source.key.text}) LIMIT {count}"
+    with released():
+        reader = Reader(source.db, coordinates.fields)
+        sample = reader.in_pieces(f"(SELECT * FROM {shuffled}) AS s", lambda *_: None)
+    spreads.refuse_uneven(source.reading, coordinates.matrix(sample.values))
 
 
 def _choose_name(db: Connection, source: Source, name: str | None) -> tuple[str | None, str]:

@@ -14,8 +14,7 @@ from pglof.database.wire.fields import Field, Values
 from pglof.database.wire.reading import Reader
 from pglof.engine.runtime.kernels import Mask
 from pglof.engine.runtime.resources import resources
-from pglof.spec.errors import NO_COLUMN, LofError
-from pglof.tabular.tables import listed
+from pglof.tabular.tables import shared_columns
 
 
 class Accepted:
@@ -28,18 +27,7 @@ class Accepted:
     def __init__(self, source: Source, oid: int) -> None:
         self._db = source.db
         self._relation = relation = describe(source.db, oid, "accepted")
-        shared = {
-            column: relation.column(column.name, "accepted")
-            for column in source.relation.columns
-            if relation.matching(column.name)
-        }
-        if lacking := [column for column in source.coordinates.columns if column not in shared]:
-            raise LofError(
-                f"{relation.label} cannot be accepted rows of {source.label}: "
-                f"it has no column {listed(lacking, ' or ')}",
-                "Give it the coordinate columns, so that a row which moves is judged again.",
-                NO_COLUMN,
-            )
+        shared = dict(shared_columns(source.relation, relation, source.coordinates.columns))
         # What to read of the source.
         self.field = _digest(list(shared))
         self._their_field = _digest([_as_type_of(*pair) for pair in shared.items()])

@@ -81,9 +81,7 @@ def verdicts_of(
 
 
 def _tell_regions(db: Connection, evidence: Evidence) -> None:
-    columns = evidence.columns
-    if not columns.are_given and evidence.levels:
-        names = [columns.names[level.column or 0] for level in evidence.levels]
+    if not evidence.columns.are_given and (names := evidence.region_names):
         db.notice(
             f"rows are checked against their regions, by {', then '.join(names)}",
             f"Name other columns as regions, or pass {spelled(regions=[])} for none.",

@@ -90,6 +90,11 @@ class Evidence:
             return given_levels(self.atlas)
         return found_levels(self.atlas, self.columns.countries)
 
+    @property
+    def region_names(self) -> list[str]:
+        """The column of each level."""
+        return [self.columns.names[level.column or 0] for level in self.levels]
+
     @cached_property
     def regions_claimed(self) -> Ints:
         """For each row of the atlas, how many of the finest regions its location's rows claim."""

@@ -108,7 +108,7 @@ def test_an_infinite_score_crosses_whole(db):
 
 def test_stored_tiles_are_not_searched_with_points_of_a_new_length(client):
     client.sql(
-        "CREATE TABLE t AS SELECT n AS id, ARRAY[n, n * n] AS v FROM generate_series(1, 9) n"
+        "CREATE TABLE t AS SELECT n AS id, ARRAY[n, 1.0 * n * n] AS v FROM generate_series(1, 9) n"
     )
     client.call("track", source="t", k=2)
     client.sql("UPDATE t SET v = v || 0")

@@ -97,7 +97,7 @@ def test_shapes_that_do_not_fit_say_how_to_convert_them(extended):
 def test_text_that_is_no_number_leaves_its_row_unscored(client):
     load(client.connection, "t", POINTS)
     client.sql("ALTER TABLE t ALTER lat TYPE text")
-    junk = ["", " ", "NA", "NaN", "4_8", "1,234.5", "48.1N", "1e999", "'; --"]
+    junk = ["", " ", "NA", "NaN", "4_8", "1,234.5", "48.1Q", "48 61 N", "40-6", "1e999", "'; --"]
     client.sql(
         "INSERT INTO t SELECT 100 + n, x, 1 FROM unnest(%s::text[]) WITH ORDINALITY AS u(x, n)",
         [junk],
@@ -179,7 +179,7 @@ BAD_CALLS = [
     ("lat, lon", {"id_column": "nope"}, "42703", "in id_column"),
     ("lat, lon", {"columns": ["lat", "LAT"]}, "22023", "twice"),
     ("lat, lon", {"columns": ["lat", None]}, "22023", "no NULL"),
-    ("lat AS a, lon AS b", {}, "42703", r"columns => ARRAY\['a', 'b'\]"),
+    ("lat AS a, lon AS b", {}, "42703", "Name them as columns"),
     ("lat, lon, lat AS lat2, lon AS lon2", {}, "42702", r"columns => ARRAY\['lat', 'lon'\]"),
     ("lat, now() AS lon", {"columns": ["lat", "lon"]}, "42804", "timestamp"),
     (

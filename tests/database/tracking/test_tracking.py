@@ -251,7 +251,7 @@ def test_errors_say_why_and_leave_nothing_half_made(client):
     client.sql(
         "CREATE TABLE taken_neighbors (); CREATE TEMPORARY TABLE brief AS TABLE sites;"
         "CREATE TABLE clash (lof int PRIMARY KEY, lat float8, lon float8);"
-        "CREATE TABLE ragged AS SELECT id, array_fill(id, ARRAY[id]) FROM generate_series(2, 9) id"
+        "CREATE TABLE ragged AS SELECT id, array_fill(1., ARRAY[id]) FROM generate_series(2, 9) id"
     )
     before = leftovers(client.connection)
     for call, arguments, message in (
