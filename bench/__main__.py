@@ -7,7 +7,7 @@ import warnings
 from bench.harness import started
 
 USUAL = ("scoring", "tracking", "analysis", "checking")
-LONG = ("interfaces", "shapes", "wire", "large", "cluster")
+LONG = ("interfaces", "shapes", "columns", "wire", "large", "cluster")
 
 if __name__ == "__main__":
     names = sys.argv[1:] or USUAL

@@ -8,18 +8,21 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
 from playwright.sync_api import sync_playwright
 
 from bench import data
 from bench.harness import Bench, best, costs, figure, timed
+from bench.scoring import scores
 from pglof.client import Client
 from pglof.install.installer import install
 
 
 def _command(*arguments: str) -> float:
     command = [sys.executable, "-m", "pglof", *arguments]
-    return best(lambda: subprocess.run(command, check=False, capture_output=True), 2)
+    quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    return best(lambda: subprocess.run(command, check=False, **quiet))
 
 
 def _calls(dsn: str) -> dict[str, float]:
@@ -49,6 +52,13 @@ def run(bench: Bench) -> None:
             for name, more in (("scores", ["--format", "csv"]), ("check", [])):
                 seconds = _command(name, "sites", "-k", "10", "--dsn", bench.dsn, *more)
                 figure(f"`pglof {' '.join([name, *more])}`, {count:,} rows", seconds)
+        for format in ("csv", "json"):
+            seconds = _command(
+                "scores", "sites", "-k", "10", "--dsn", bench.dsn, "--format", format
+            )
+            costs(
+                f"`pglof scores` as {format}, 1M", seconds, "the query", bench.time(scores("sites"))
+            )
         in_server = _calls(bench.dsn)
         bench.settle()
         seconds = _command("report", "sites_lof", "-o", str(report), "--dsn", bench.dsn)

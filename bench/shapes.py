@@ -12,15 +12,6 @@ from bench.harness import Bench, best, costs, faster
 from bench.scoring import scores
 
 _SHAPES = {"GPS tracks": data.tracks, "Street grid": data.streets, "Zipf piles": data.piles}
-_COLUMNS = {
-    "uuid key": "md5(id::text)::uuid AS id, lat, lon",
-    "Composite key": "id / 1000 AS a, id % 1000 AS b, lat, lon",
-    "real coordinates": "id, lat::real, lon::real",
-    "numeric coordinates": "id, lat::numeric(9, 6), lon::numeric(9, 6)",
-    "text coordinates": "id, lat::numeric(9, 6)::text, lon::numeric(9, 6)::text",
-    "PostGIS points": "id, ST_Point(lon, lat, 4326)::geometry(Point, 4326) AS geom",
-    "Rows of 600 bytes": "id, repeat(md5(id::text), 18) AS note, lat, lon",
-}
 
 
 def _peer(bench: Bench, k: int = 10) -> None:
@@ -44,13 +35,6 @@ def run(bench: Bench) -> None:
 
     bench.load("sites", data.clustered(1_000_000))
     plain = bench.time(scores("sites"))
-    for name, columns in _COLUMNS.items():
-        bench.sql(f"CREATE TABLE other AS SELECT {columns} FROM sites")
-        if name == "Composite key":
-            bench.sql("ALTER TABLE other ADD PRIMARY KEY (a, b)")
-        bench.settle("other")
-        costs(f"{name}, 1M rows", bench.time(scores("other")), "bigint and float8", plain)
-        bench.sql("DROP TABLE other")
     bench.sql("CREATE TABLE other (id bigint, lat float8, lon float8, kind bigint)")
     bench.copy_in("other", np.arange(10**6), *data.clustered(10**6).T, data.zipf(10**6, 100_000))
     bench.settle("other")

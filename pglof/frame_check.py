@@ -75,7 +75,7 @@ def _against_baseline(given: Given, trusted: Given, call: Check, listener: Liste
     settings = Settings.of(trusted.options, for_check=True)
     model, claims = judge.fit_for_check(rows, settings, listener), _claims(given, regions)
     sites = Sites.of(settings.metric, rows.coordinates, rows.groups, _claims(trusted, regions))
-    return judge.against_baseline(model, TrustedRows(sites), given.rows, claims, regions)
+    return judge.against_baseline(model, TrustedRows(sites), given.rows, claims, regions, listener)
 
 
 def _regions(given: Given, trusted: Given | None, call: Check) -> RegionColumns:

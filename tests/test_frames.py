@@ -121,7 +121,7 @@ def test_groups_and_new_points_go_by_names():
 
 @pytest.fixture
 def sites():
-    """Two countries, with a flipped row, a row in the wrong one, one at (0, 0) and one with none."""
+    """Two countries, with a flipped row, one in the wrong country, one at (0, 0), and a gap."""
     rng = np.random.default_rng(0)
     points = np.vstack(
         [rng.uniform((47, 7), (53, 13), (150, 2)), rng.uniform((37, -8), (42, -1), (150, 2))]
@@ -174,6 +174,9 @@ def test_a_check_takes_any_frame_or_array(sites):
     assert pglof.check(sites[:0]).columns.tolist() == ["problem", "lof", "hint", "repair", *sites]
 
 
-def test_arrays_need_no_pandas(kernels):
-    script = "import sys, pglof; pglof.lof([0, 1, 3, 7, 9]); assert not {'pandas', 'scipy.linalg'} & {*sys.modules}"
+def test_an_array_loads_neither_pandas_nor_scipys_blas_nor_the_compiler(kernels):
+    script = (
+        "import sys, pglof; pglof.lof([0, 1, 3, 7, 9])\n"
+        "assert not {'pandas', 'scipy.linalg', 'numba.np.arraymath'} & {*sys.modules}"
+    )
     subprocess.run([sys.executable, "-c", script], check=True)

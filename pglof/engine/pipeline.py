@@ -56,6 +56,10 @@ def fit(
     preparing = time.perf_counter() - started
     model = model_of(layout, settings, lean)
     model.seconds[0] += preparing
+    if listener is not None and not must_score:
+        diagnosis.notice_misread(
+            rows.coordinates, settings.metric, rows.name, rows.advisor, listener
+        )
     if listener is not None and not warns:
         diagnosis.notice_small(
             layout.group_sizes, settings, rows.name, rows.is_partitioned, listener

@@ -16,6 +16,8 @@ from pglof.engine.runtime.kernels import Floats, Index
 from pglof.engine.texts.column import Texts
 from pglof.inputs.points import Labels, coordinates_of, groups_of
 from pglof.spec.errors import BAD_DATA, LofError
+from pglof.tabular.advice import Advice
+from pglof.tabular.converting import Converter
 from pglof.tabular.deciding import refuse_dimensions
 from pglof.tabular.reading import Form, Reading
 from pglof.tabular.systems import System, angles_in
@@ -69,18 +71,17 @@ class Frame(Table[FrameColumn]):
             crs.to_epsg() or _CUSTOM, angles_in(crs.to_wkt()) if crs.is_geographic else None
         )
 
-    def coordinates(self, reading: Reading[FrameColumn]) -> Floats:
-        series = self._series(reading.columns[0])
+    def coordinates(self, reading: Reading[FrameColumn]) -> tuple[Floats, Advice]:
+        converter, every = Converter(reading), list(map(self._series, reading.columns))
         if reading.form is Form.ARRAY:
-            return self._vectors(reading)
+            return self._vectors(reading), converter.advice
         if reading.form is Form.X_AND_Y:
-            return reading.matrix(_x_and_y(series, reading))
-        return reading.matrix(
-            [
-                _floats(self._series(c)) if c.kind is Kind.NUMBER else _texts(self._series(c))
-                for c in reading.columns
-            ]
-        )
+            return converter.matrix(_x_and_y(every[0], converter.advice)), converter.advice
+        columns = [
+            _floats(series) if column.kind is Kind.NUMBER else _texts(series)
+            for column, series in zip(reading.columns, every, strict=True)
+        ]
+        return converter.matrix(columns), converter.advice
 
     def repetitive_texts(self, column: FrameColumn) -> Texts:
         """Only distinct values are printed. 7.0 is 7, as pandas makes floats of what has gaps."""
@@ -153,11 +154,11 @@ def _text(value: object) -> str:
     return f"({', '.join(map(str, value))})" if isinstance(value, tuple) else str(value)
 
 
-def _x_and_y(series: Any, reading: Reading[FrameColumn]) -> list[Floats]:
+def _x_and_y(series: Any, advice: Advice) -> list[Floats]:
     import shapely
 
     shapes = np.array(series.array)
     shapes[shapely.is_empty(shapes)] = None
     if len(others := np.flatnonzero(shapely.get_type_id(shapes) > 0)):
-        raise reading.not_points(f", such as a {shapes[others[0]].geom_type}")
+        raise advice.not_points(f"a {shapes[others[0]].geom_type}")
     return [shapely.get_x(shapes), shapely.get_y(shapes)]

@@ -56,16 +56,16 @@ def read(
         if options.columns:
             raise LofError("columns is for tables", "Pass just the coordinates, a row for each.")
         metric = METRICS[options.metric or EUCLIDEAN.name]
-        reading, coordinates = None, coordinates_of(points, metric)
+        reading, coordinates, advisor = None, coordinates_of(points, metric), Advisor()
     else:
         if _are_names(partition_by, table):
             options, partition_by = replace(options, partition_by=partition_by), None
         reading = _decide(table, options, listener)
-        metric, coordinates = reading.metric, table.coordinates(reading)
+        metric, (coordinates, advisor) = reading.metric, table.coordinates(reading)
         refuse_uneven(reading, coordinates)
     groups, labels = _groups(table, options, partition_by, len(coordinates))
     label, count = table.label if table else name or "the array", len(labels) if labels else 1
-    rows = Dataset(label, coordinates, groups, count, labels is not None, reading or Advisor())
+    rows = Dataset(label, coordinates, groups, count, labels is not None, advisor)
     index = None if frame is None else frame.index
     return Given(rows, replace(options, metric=metric.name), labels, reading, index)
 
@@ -78,9 +78,11 @@ def read_new(points: Any, partition: Any, like: Given, listener: Listener, name:
         reading = read_like(table, like.reading, listener)
     elif table and metric.is_geographic:
         reading = _decide(table, Options(metric=metric.name), listener)
-    coordinates = (
-        table.coordinates(reading) if table and reading else coordinates_of(points, EUCLIDEAN)
-    )
+    advisor = Advisor()
+    if table and reading:
+        coordinates, advisor = table.coordinates(reading)
+    else:
+        coordinates = coordinates_of(points, EUCLIDEAN)
     if coordinates.shape[1] != (dimensions := like.rows.coordinates.shape[1]):
         raise LofError(
             f"each new point has {coordinates.shape[1]} coordinates, "
@@ -92,7 +94,7 @@ def read_new(points: Any, partition: Any, like: Given, listener: Listener, name:
         raise LofError("partition must be given if, and only if, partition_by was")
     if labels is not None and like.labels is not None:
         groups = np.array([like.labels.get(label, -1) for label in labels], np.int32)[groups]
-    rows = Dataset(name, coordinates, groups, advisor=reading or Advisor())
+    rows = Dataset(name, coordinates, groups, advisor=advisor)
     return Given(rows, like.options, labels, reading, None if frame is None else frame.index)
 
 

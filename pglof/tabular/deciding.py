@@ -8,12 +8,14 @@ from dataclasses import replace
 import numpy as np
 
 from pglof.engine.metrics import EUCLIDEAN, HAVERSINE, METRICS, Metric
+from pglof.engine.runtime.kernels import Floats
 from pglof.engine.scoring.diagnosis import Listener
 from pglof.spec.errors import AMBIGUOUS_COLUMN, LofError
 from pglof.spec.options import Options, check_dimensions
 from pglof.spec.quoting import quoted
 from pglof.spec.wording import spelled
 from pglof.tabular import contents, detection, names
+from pglof.tabular.advice import Advice
 from pglof.tabular.names import Axis, Pair, Sense
 from pglof.tabular.reading import Form, Reading
 from pglof.tabular.systems import Angles, System
@@ -99,16 +101,26 @@ def _of_one_text(
     system = System(srid, Angles() if are_degrees else None, is_from_rows=True)
     metric = asked or (HAVERSINE if are_degrees else EUCLIDEAN)
     reading = _of_whole(table, column, Form.SPELLED_POINT, metric, system)
-    is_bare = not found.is_ordered[~np.isnan(found.values[:, 0])].all()
-    return replace(reading, finds_metric=not asked, has_bare_pairs=is_bare)
+    bare = found.values[~found.is_ordered & ~np.isnan(found.values[:, 0])]
+    is_order_said = not len(bare) and (found.is_ordered.any() or found.is_shape.any())
+    first = None if is_order_said else _first_of_bare(column.name, bare)
+    return replace(reading, finds_metric=not asked, first_of_bare=first)
+
+
+def _first_of_bare(name: str, pairs: Floats) -> Axis:
+    """Latitude, unless the name says otherwise, or only the second numbers could be latitudes."""
+    first, second = np.count_nonzero((np.abs(pairs) > 90) & (np.abs(pairs) <= 360), axis=0)
+    is_east = not second and 50 * first > len(pairs)
+    return names.first_axis_in(name) or (Axis.EAST if is_east else Axis.NORTH)
 
 
 def _tell_order(reading: Reading[AnyColumn], listener: Listener) -> None:
-    name = reading.columns[0].name
-    if reading.has_bare_pairs and not names.has_longitude_first(name):
+    name, first = reading.columns[0].name, reading.first_of_bare
+    if first and not names.first_axis_in(name):
+        order = "latitude, longitude" if first is Axis.NORTH else "longitude, latitude"
         listener.notice(
-            f'"{name}" of {reading.table.label} is read as (latitude, longitude)',
-            reading.swapping("If longitude comes first, say so in the column's name"),
+            f'"{name}" of {reading.table.label} is read as ({order})',
+            Advice(reading).swapping("If that is wrong, give the order in the column's name"),
         )
 
 

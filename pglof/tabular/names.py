@@ -61,7 +61,8 @@ _UNITS = {
     r"semicircles?": 2**31 / 180,
     r"(^| )rad(ians?)?( |$)": math.pi / 180,
 }
-_LONGITUDE_FIRST = re.compile("(lon|lng).*lat|xy")
+_COMPASS = ("north", "norte", "nord", "noord")
+_ORDERS = {Axis.EAST: "(lon|lng).*lat|xy", Axis.NORTH: "lat.*(lon|lng)"}
 
 
 class Mention(NamedTuple):
@@ -85,6 +86,7 @@ class Pair(NamedTuple):
     signs: tuple[int, int] = (1, 1)
 
 
+@lru_cache(maxsize=4096)
 def plain(name: str) -> str:
     """Only the letters and digits, in lower case and without accents."""
     return "".join(words(name))
@@ -97,27 +99,21 @@ def words(name: str) -> list[str]:
 
 def found_pairs(names: Sequence[str]) -> list[Pair]:
     """The pairs that are sure enough to take unasked, those with the plainest names first."""
-    norths, easts = (
-        [
-            (at, each)
-            for at, name in enumerate(names)
-            for each in mentions(name)
-            if each.axis is axis
-        ]
-        for axis in (Axis.NORTH, Axis.EAST)
-    )
-    # Beside a south or a west, a bare north and east are the edges of a box, or sales districts.
-    has_others = any(plain(name) in ("south", "west", "sur", "sud", "oeste") for name in names)
+    # An x or a y says too little unless all the rest of its name is plain.
+    sure = [
+        (at, each)
+        for at, name in enumerate(names)
+        for each in mentions(name)
+        if each.sense is not Sense.PLANE or (each.is_word and not each.subject)
+    ]
+    norths, easts = ([m for m in sure if m[1].axis is axis] for axis in (Axis.NORTH, Axis.EAST))
+    # Beside a south, a bare north and east are the edges of a box, or sales districts.
+    has_others = any(plain(name) in ("south", "sur", "sul", "sud", "zuid") for name in names)
     same, alike = [], []
     for (north, up), (east, across) in product(norths, easts):
-        if north == east or up.sense is not across.sense:
+        is_vague = plain(names[north]) == "n" or (has_others and plain(names[north]) in _COMPASS)
+        if north == east or up.sense is not across.sense or is_vague:
             continue
-        if up.sense is Sense.PLANE:
-            is_vague = not up.rest and (has_others or plain(names[north]) == "n")
-            if up.subject or not (up.is_word and across.is_word):
-                continue
-            if is_vague and not plain(names[north]).endswith(("y", "ing", "wert")):
-                continue
         if up.rest == across.rest:
             same.append(_pair(north, up, east, across))
         elif up.is_word and across.is_word and up.subject == across.subject:
@@ -167,9 +163,9 @@ def per_degree(name: str) -> float:
     return next((units for word, units in _UNITS.items() if re.search(word, shortest)), 1.0)
 
 
-def has_longitude_first(name: str) -> bool:
-    """For a column that holds both coordinates."""
-    return bool(_LONGITUDE_FIRST.search(plain(name)))
+def first_axis_in(name: str) -> Axis | None:
+    """What the name of a column that holds both coordinates says of their order."""
+    return next((axis for axis, order in _ORDERS.items() if re.search(order, plain(name))), None)
 
 
 @lru_cache(maxsize=4096)

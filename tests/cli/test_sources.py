@@ -9,7 +9,8 @@ from click.testing import CliRunner
 from pglof.cli import main
 
 NAMED = """
-ALTER TABLE sites ADD "Name" text, ADD price numeric, ADD open boolean, ADD tags jsonb, ADD hint int;
+ALTER TABLE sites ADD "Name" text, ADD price numeric,
+                  ADD open boolean, ADD tags jsonb, ADD hint int;
 UPDATE sites SET "Name" = 'site ' || id;
 UPDATE sites SET "Name" = '=far, "away"', price = -12345678901234567890.10, open = true,
                  tags = '{"a": [1]}', hint = -3 WHERE id = 61

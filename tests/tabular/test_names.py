@@ -9,8 +9,9 @@ from pglof.tabular.names import Sense
 IN_DEGREES = """
 lat|lon; LATITUDE|LONGITUD; ylat|xlong; y_lat|x_lon; Latitude (N)|Longitude (E); lat_n|long_w;
 latitud|longitud; latitudine|longitudine; breedtegraad|lengtegraad; Breitengrad|Längengrad;
-breitengrad|laengengrad; decimalLatitude|decimalLongitude; decimalLat|decimalLon; INTPTLAT|INTPTLONG;
-start_lati|start_long; pickup_lat|pickup_lng; pickuplatitude|pickuplongitude; lat_x|lon_x; lat_s|lon_s;
+breitengrad|laengengrad; decimalLatitude|decimalLongitude; decimalLat|decimalLon;
+start_lati|start_long; pickup_lat|pickup_lng; pickuplatitude|pickuplongitude;
+lat_x|lon_x; lat_s|lon_s; INTPTLAT|INTPTLONG;
 GPS Latitude|Longitude; lattitude|longtitude; Lat (°N)|Lon (°W); latitudeE7|longitudeE7;
 y_wgs84|x_wgs84; Y4326|X4326; WGS84_Y|WGS84_X; gpsy|gpsx; coord_y_deg|coord_x_deg; LAT_DD|LONG_DD
 """

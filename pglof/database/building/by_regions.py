@@ -86,7 +86,7 @@ def build_by_regions(stored: Generation, runner: Runner) -> Outcome:
     if source.settings.contamination is not None:
         outliers = _apply_contamination(stored, made)
     rows = pipeline.Dataset.whole(source.label, np.empty((0, stored.dimensions)))
-    rows = rows._replace(is_partitioned=bool(source.partition), advisor=source.reading)
+    rows = rows._replace(is_partitioned=bool(source.partition), advisor=source.coordinates.advice)
     pipeline.tell(rows, causes, _group_sizes(made), source.settings, source.db)
     seconds = np.diff([*marks, time.perf_counter()]).tolist()
     return Outcome(int(causes.sum()), outliers, [int(causes[SCORABLE])] * len(STAGES), seconds)

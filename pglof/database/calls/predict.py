@@ -46,6 +46,6 @@ def predict_all(db: Connection, call: PredictAll) -> Iterator[Batch]:
     new = candidates.open_candidates(db, call.candidates, trusted.source, call.options)
     carried = Carried(new, call)
     keys, rows = read_keyed(new, carried.fields)
-    diagnosis.refuse_swapped(rows.coordinates, new.settings.metric, new.label, new.reading)
+    diagnosis.refuse_swapped(rows.coordinates, new.settings.metric, new.label, rows.advisor)
     scores = pipeline.predict(*candidates.compared(trusted, rows, new.label), db)
     return score_batches(keys, scores, partial(carried.of, rows))

@@ -72,7 +72,7 @@ def verdicts_of(
                 base, settings, claim_fields(base, regions), rows.labels
             )
         dataset = candidates.as_new_points(base, rows, source.label, places)
-        evidence = judge.against_baseline(baseline, theirs, dataset, claims, regions)
+        evidence = judge.against_baseline(baseline, theirs, dataset, claims, regions, db)
 
     if not is_quiet:
         _tell_regions(db, evidence)

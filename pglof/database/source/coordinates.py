@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -19,6 +18,7 @@ from pglof.engine.runtime.kernels import Floats
 from pglof.engine.texts.column import Texts
 from pglof.spec.errors import BAD_DATA, LofError
 from pglof.spec.quoting import quoted
+from pglof.tabular.converting import Converter
 from pglof.tabular.deciding import refuse_dimensions
 from pglof.tabular.reading import Form, Reading
 from pglof.tabular.tables import Kind, names_of
@@ -27,14 +27,11 @@ from pglof.tabular.tables import Kind, names_of
 _NOT_A_POINT, _OTHER_SRID, _RAGGED = (NULL_FLOAT * factor for factor in (1.01, 1.02, 1.03))
 
 
-@dataclass
 class Coordinates:
-    relation: Relation
-    reading: Reading[Column]
-
-    @property
-    def columns(self) -> list[Column]:
-        return self.reading.columns
+    def __init__(self, relation: Relation, reading: Reading[Column]) -> None:
+        self.relation, self.reading, self.columns = relation, reading, reading.columns
+        self._converter = Converter(reading)
+        self.advice = self._converter.advice
 
     @cached_property
     def fields(self) -> list[Field]:
@@ -72,7 +69,7 @@ class Coordinates:
             values: Floats = columns[0].reshape(-1, self.dimensions)
             self._refuse_misfits(values[:, 0])
             return as_printed(values) if single[0] else values
-        return self.reading.matrix(
+        return self._converter.matrix(
             [
                 values
                 if isinstance(values, Texts)
@@ -126,10 +123,10 @@ class Coordinates:
 
     def _refuse_misfits(self, values: Values) -> None:
         if (values == _NOT_A_POINT).any():
-            raise self.reading.not_points(self._example(_NOT_A_POINT, "{}.geometrytype({})"))
+            raise self.advice.not_points(self._example(_NOT_A_POINT, "{}.geometrytype({})"))
         if (values == _OTHER_SRID).any():
             other = self._example(_OTHER_SRID, "{}.st_srid({})")
-            raise self.reading.mixed_srids(f"{other} beside {self.reading.variant}")
+            raise self.advice.mixed_srids(other, self.reading.variant)
         if (values == _RAGGED).any():
             column, width = self.columns[0], self.dimensions
             name = quoted(column.name) + ("" if column.is_array else "::real[]")
@@ -145,4 +142,4 @@ class Coordinates:
         column = self.columns[0]
         value = template.format(column.base_schema, column.geometry)
         found = self.relation.first(column, value, f"{self.fields[0].sql} = '{marker!r}'")
-        return "" if found is None else f", such as {found}"
+        return "one that has just changed" if found is None else str(found)

@@ -179,5 +179,9 @@ class RowReader:
         values = [received[verbatim(column)] for column in source.partition]
         groups, labels = group_rows(source.db, source.partition, values, len(matrix))
         return Rows(
-            matrix, groups, labels, [received[field] for field in self._wanted], source.reading
+            matrix,
+            groups,
+            labels,
+            [received[field] for field in self._wanted],
+            source.coordinates.advice,
         )

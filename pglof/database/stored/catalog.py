@@ -94,7 +94,7 @@ class Tracked:
         names, reading = self._current_names(source.relation), source.reading
         stored = tuple(names.get(name, name) for name in self.options.columns or ())
         return (
-            self.srid in (None, reading.variant)
+            (self.srid or 0) == reading.variant
             and (self.dimensions, self.options.metric)
             == (source.coordinates.dimensions, reading.metric.name)
             and stored == source.options.columns

@@ -8,7 +8,7 @@ from pglof.engine.checking.evidence import Evidence, RegionColumns, TrustedRows
 from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.kernels import Ints
 from pglof.engine.scoring.baseline import Baseline, predict
-from pglof.engine.scoring.diagnosis import Listener
+from pglof.engine.scoring.diagnosis import Listener, notice_misread
 from pglof.engine.scoring.model import Model
 from pglof.engine.settings import Settings
 
@@ -31,8 +31,12 @@ def against_baseline(
     rows: Dataset,
     claims: list[Ints],
     columns: RegionColumns,
+    listener: Listener | None = None,
 ) -> Evidence:
-    scorable = without_null_island(baseline.fitted.settings.metric, rows.coordinates)
+    metric = baseline.fitted.settings.metric
+    if listener is not None:
+        notice_misread(rows.coordinates, metric, rows.name, rows.advisor, listener)
+    scorable = without_null_island(metric, rows.coordinates)
     scores, known = predict(baseline, scorable, rows.groups)
     return Evidence(
         baseline, rows.coordinates, rows.groups, claims, scores, columns, trusted, known

@@ -68,6 +68,21 @@ def refuse_swapped(coordinates: Floats, metric: Metric, name: str, advisor: Advi
     )
 
 
+def notice_misread(
+    coordinates: Floats, metric: Metric, name: str, advisor: Advisor, listener: Listener
+) -> None:
+    """For a call that goes on whatever the rows hold: say so if whole columns look wrong."""
+    try:
+        refuse_swapped(coordinates, metric, name, advisor)
+    except LofError as error:
+        listener.notice(error.message, error.hint)
+    if advisor.unreadable and np.isnan(coordinates).any(axis=1).all():
+        listener.notice(
+            f"no row of {name} has coordinates that can be read: there is {advisor.unreadable}",
+            advisor.reading_hint(),
+        )
+
+
 def _why_past(coordinates: Floats, advisor: Advisor) -> str:
     latitude, longitude = np.nanquantile(np.abs(np.nan_to_num(coordinates)), 0.9, axis=0)
     if longitude <= 90 and latitude <= 360:

@@ -43,6 +43,7 @@ SPELLINGS = [
     ("lat || '°' AS lat, replace(lon::text, '-', E'\\u2013') AS lon", {}, ON_GLOBE),
     ("'a, b' AS name, format('(%s, %s)', lat, lon) AS location", {}, ON_GLOBE),
     ("lon || ',' || lat AS lng_lat, id || ',2' AS pair", {}, ON_GLOBE),
+    ("lon + 101 || ' ' || lat AS at", {}, ON_GLOBE),
     ("lat || ',' || lon AS at", {"columns": ["at"], "metric": "euclidean"}, ON_PLANE),
     ("format('POINT (%s %s)', lon, lat) AS the_geom", {}, ON_GLOBE),
     ("format('SRID=3857;POINT(%s %s)', lon * 1000, lat * 1000) AS wkt", {}, ON_PLANE),
@@ -84,7 +85,7 @@ def test_a_choice_among_several_gets_a_notice(client):
 
 
 ARGUMENT = r"(\w+) => (\$\$.*?\$\$|'[^']*'|ARRAY\[.*?\])"
-FAR_EAST = pglof.lof(POINTS + [0, 140], 3, "haversine").lof
+FAR_EAST = pglof.lof(np.add(POINTS, [0, 140]), 3, "haversine").lof
 ANY = None
 # The columns, the arguments, the message, and the scores that each call in the hint gives.
 REFUSALS = [
@@ -100,7 +101,7 @@ REFUSALS = [
     ("lat, lon, lat AS lat_error, lon AS lon_error", "", "could be", [ON_GLOBE]),
     ("id / 2.0 AS breite, id % 7 AS laenge", "", "degrees or sizes", [ANY, ANY]),
     ("lon + 140 AS lat, lat AS lon", "", 'past 90 degrees, such as 12.* in "lat"', [FAR_EAST]),
-    ("lon + 140 || ', ' || lat AS at", "", "past 90 degrees", [FAR_EAST]),
+    ("lon + 140 || ', ' || lat AS latlng", "", "past 90 degrees", [FAR_EAST]),
     ("round(lat * 1e7)::int AS lat, round(lon * 1e7)::int AS lon", "", "past 90", [ON_GLOBE]),
     ("round(lat * 1e6) AS lat, round(lon * 1e6) AS lon", "", "past 90", [ON_GLOBE]),
     ("round(lat * 1e5) AS lat, round(lon * 1e5) AS lon", "", "past 90", [ON_PLANE, ON_GLOBE]),
@@ -175,6 +176,18 @@ def test_the_call_in_the_notice_about_order_works(client):
     query, column = re.search(r"query => '(.*)', columns => ARRAY\['(.*)'\]", hint).groups()
     found = client.call("scores", query=query, columns=[column], k=3)
     assert by_id(found).lof == ON_GLOBE.tolist()
+
+
+def test_a_check_lists_the_rows_of_misread_columns_and_says_why(client):
+    load(client.connection, "clean", POINTS)
+    client.sql(
+        "CREATE VIEW e7 AS SELECT round(lat * 1e7) AS lat, round(lon * 1e7) AS lon FROM clean"
+    )
+    client.sql("CREATE VIEW words AS SELECT 'see map' AS lat, lon FROM clean")
+    for source, told in [("e7", "degrees times 10^7"), ("words", '"see map" in column "lat"')]:
+        for baseline in (None, "clean"):
+            assert len(client.call("check", source=source, baseline=baseline)) == 60
+            assert told in " ".join(client.messages.pop())
 
 
 def test_uneven_columns_are_not_tracked_either(client):

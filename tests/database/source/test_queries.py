@@ -23,9 +23,8 @@ CALLS = {
 
 def test_every_call_that_reads_gives_what_a_view_would(client):
     load(client.connection, "sites", POINTS, [*"ab" * 40, "a"])
-    client.sql(
-        f"CREATE VIEW kept AS {KEPT}; CREATE VIEW good AS SELECT * FROM sites WHERE lat > 0".encode()
-    )
+    client.sql(f"CREATE VIEW kept AS {KEPT}")
+    client.sql("CREATE VIEW good AS SELECT * FROM sites WHERE lat > 0")
     client.sql("SET default_transaction_read_only = on")
     for name, arguments in CALLS.items():
         assert client.call(name, query=KEPT, **arguments) == client.call(
@@ -62,7 +61,8 @@ def test_a_query_means_what_it_does_in_the_callers_session(client):
     load(client.connection, "sites", POINTS)
     client.sql(
         """CREATE SCHEMA mine; CREATE TABLE mine.sites AS
-        SELECT timestamptz '2024-01-02 00:00 UTC' + id * interval '1 hour' AS id, lat, lon FROM sites;
+        SELECT timestamptz '2024-01-02 00:00 UTC' + id * interval '1 hour' AS id, lat, lon
+        FROM sites;
         CREATE FUNCTION mine.array_agg(float8) RETURNS float8[] RETURN '{1}'::float8[];
         SET search_path = mine, public; SET TimeZone = 'America/New_York'; SET DateStyle = German"""
     )

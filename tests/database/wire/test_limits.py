@@ -181,7 +181,7 @@ def test_rows_that_cross_in_pieces_score_as_those_that_cross_at_once(client):
 
 def test_pieces_come_from_the_statements_own_snapshot_and_leave_no_cursor(db):
     db.execute(
-        "CREATE TABLE v AS SELECT array_fill(n::real, ARRAY[200]) AS a FROM generate_series(1, 30) n"
+        "CREATE TABLE v AS SELECT array_fill(n + 0., ARRAY[200]) a FROM generate_series(1, 30) n"
     )
     with db.transaction():
         scored = db.execute(

@@ -176,6 +176,25 @@ def test_a_database_upgrades_whole(server, old, name):
     old.assert_carries_on(name)
 
 
+def test_a_view_that_took_x_for_latitude_is_mended_by_a_refresh(server, old, name, release):
+    dsn = server.dsn(name, old.owner)
+    with psycopg.connect(dsn, autocommit=True) as db:
+        db.execute("CREATE TABLE xy (id int PRIMARY KEY, x_wgs84 numeric, y_wgs84 text)")
+        db.execute("INSERT INTO xy SELECT id, lon, lat FROM sites")
+        release(dsn, "track", "xy", "--columns", "x_wgs84,y_wgs84", "--metric", "haversine")
+        before = db.execute("SELECT id, x_wgs84, y_wgs84, lof FROM xy_lof ORDER BY id").fetchall()
+    install(server.dsn(name, old.installer))
+    with Client(dsn) as client:
+        with pytest.raises(LofError, match="another length, order"):
+            client.call("explain", source="xy_lof", key="7")
+        client.call("refresh", source="xy")
+        assert_equals_fresh(client, "xy_lof")
+        query = "SELECT id, x_wgs84, y_wgs84, lof FROM xy_lof ORDER BY id"
+        after = client.connection.execute(query).fetchall()
+    assert [row[:3] for row in after] == [row[:3] for row in before]
+    assert after != before
+
+
 def test_an_upgraded_schema_equals_a_fresh_one(server, old, name):
     def schema(dbname):
         install(server.dsn(dbname, old.installer))
