@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TextIO
@@ -58,11 +59,9 @@ class Output:
             self.show(tables)
 
     def show(self, tables: Iterable[Table], empty: str | None = "No rows.") -> None:
-        from pglof.cli.formats.csv import csv
-        from pglof.cli.formats.json import geojson, json
-        from pglof.cli.formats.table import table
-
-        writer = {"table": table, "csv": csv, "json": json, "geojson": geojson}[self.format]
+        # Only the format in use is imported, as a table needs the slow library rich.
+        module = "json" if self.format == "geojson" else self.format
+        writer = getattr(import_module(f"pglof.cli.formats.{module}"), self.format)
         if not self.write(writer(_first_rows(tables) if self.is_glance else tables)) and empty:
             click.echo(empty, err=True)
 

@@ -1,7 +1,10 @@
 """Show long steps on standard error, which keeps standard output for results."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+import click
 
 from pglof.cli.text import inert_lines
 from pglof.install.progress import Progress
@@ -10,6 +13,9 @@ from pglof.install.progress import Progress
 @contextmanager
 def steps() -> Iterator[Progress]:
     """A line for each step; on a terminal, a spinner and a clock too."""
+    if not sys.stderr.isatty():
+        yield lambda step: click.echo(inert_lines(step), err=True)
+        return
     from rich import progress
     from rich.console import Console
 
@@ -20,7 +26,6 @@ def steps() -> Iterator[Progress]:
         console=console,
         transient=True,
         redirect_stdout=False,
-        disable=not console.is_terminal,
     ) as clock:
         clock.add_task("", total=None)
         yield lambda step: console.print(inert_lines(step))

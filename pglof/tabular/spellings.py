@@ -46,6 +46,8 @@ _ANGLE = re.compile(
     re.VERBOSE,
 )
 _PLAIN_NUMBER = re.compile(r"[-+]?#")
+# As a spreadsheet or an accounting system may write them.
+_LEDGER_NEGATIVES = ("(#)", "#-")
 _INFINITY = re.compile(r"[-+]?inf(inity)?")
 _WKT = re.compile(r"(?P<srid>srid ?= ?# ?; ?)?(?P<shape>[a-z]+)( [zm]+)? ?(?P<body>\(.*| empty)")
 _WKT_POINT = re.compile(r"\( ?([-+]?)#(?:,? |,)([-+]?)#(?:,? [-+]?#){0,2} ?\)")
@@ -82,6 +84,8 @@ class NotAPointError(Exception):
 def number(pattern: str, is_angle: bool) -> Spelled | None:
     """None if the text is no number. Only an angle may have minutes, or a hemisphere."""
     plain = _plain(pattern).lower()
+    if plain in _LEDGER_NEGATIVES:
+        return Spelled(0, 1, -1)
     if _PLAIN_NUMBER.fullmatch(plain) or _INFINITY.fullmatch(plain):
         return Spelled(0, plain.count("#"), -1 if plain[0] == "-" else 1)
     return _angle(plain, 0) if is_angle else None

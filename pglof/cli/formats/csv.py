@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import groupby
 from typing import Any
 
-from pglof.cli.formats.values import as_text, kind, rows_of
+from pglof.cli.formats.values import as_text, kind, lines_of
 from pglof.client import Table
 
 _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-=+@]|[\t\r])")
@@ -20,13 +20,21 @@ def csv(tables: Iterable[Table]) -> Iterator[str]:
     for number, table in enumerate(tables):
         if number == 0:
             yield ",".join(map(_cell, table.columns)) + "\n"
-        # Columns of numbers that stand side by side are printed together.
-        parts: list[Sequence[str]] = []
-        for are_numbers, names in groupby(table.columns, table.plain.__contains__):
-            columns = [table.columns[name] for name in names]
-            parts += [rows_of(columns, null="")] if are_numbers else map(_cells, columns)
         if len(table):
-            yield "\n".join(map(",".join, zip(*parts, strict=True))) + "\n"
+            yield _lines(table) + "\n"
+
+
+def _lines(table: Table) -> str:
+    """Columns of numbers that stand side by side are printed together."""
+    # In CSV, the text of an integer looks just like the integer.
+    names = [table.texts_of.get(name, name) for name in table.columns]
+    if table.plain.issuperset(names):
+        return lines_of([table.columns[name] for name in names], null="")
+    parts: list[Sequence[str]] = []
+    for are_plain, run in groupby(names, table.plain.__contains__):
+        columns = [table.columns[name] for name in run]
+        parts += [lines_of(columns, null="").split("\n")] if are_plain else map(_cells, columns)
+    return "\n".join(map(",".join, zip(*parts, strict=True)))
 
 
 def _cells(column: Sequence[Any]) -> Sequence[str]:

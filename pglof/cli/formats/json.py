@@ -6,7 +6,7 @@ from json import dumps
 from typing import Any
 
 from pglof.cli.formats.geometry import geometries
-from pglof.cli.formats.values import plain, rows_of
+from pglof.cli.formats.values import lines_of, plain
 from pglof.client import Table
 
 
@@ -37,7 +37,7 @@ def _objects(table: Table) -> list[str]:
     members = (dumps(name).replace("%", "%%") + ": %s" for name in table.columns)
     template = "{" + ", ".join(members) + "}"
     cells = (
-        rows_of([column]) if name in table.plain else _cells(column)
+        lines_of([column]).splitlines() if name in table.plain else _cells(column)
         for name, column in table.columns.items()
     )
     return [template % row for row in zip(*cells, strict=True)]

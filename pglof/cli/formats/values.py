@@ -18,8 +18,8 @@ def kind(column: Sequence[Any]) -> type:
     return type(next((value for value in column if value is not None), None))
 
 
-def rows_of(columns: Sequence[Sequence[Any]], null: str = "null") -> list[str]:
-    """The rows of some of a table's `plain` columns, with commas between their values.
+def lines_of(columns: Sequence[Sequence[Any]], null: str = "null") -> str:
+    """A line for each row of some `plain` columns, with commas between its values.
 
     orjson prints a float exactly, as repr does, and twenty times as fast. It is given one long
     list, in which an empty list ends each row.
@@ -31,7 +31,7 @@ def rows_of(columns: Sequence[Sequence[Any]], null: str = "null") -> list[str]:
     joined = orjson.dumps(flat).decode()[1 : -len(",[]]")]
     if "n" in joined:
         joined = joined.replace("null", null)
-    return joined.split(",[],") if flat else []
+    return joined.replace(",[],", "\n")
 
 
 def plain(value: Any) -> Any:

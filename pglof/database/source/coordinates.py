@@ -43,8 +43,7 @@ class Coordinates:
             return [Field(f"({column.sql}::point)[{axis}]", "f8") for axis in (0, 1)]
         if column.kind is Kind.SHAPE:
             return self._shape_fields(column)
-        exact = map(verbatim, self.columns)
-        return [field._replace(dtype="T") if field.is_text else field for field in exact]
+        return list(map(_single_field, self.columns))
 
     @property
     def dimensions(self) -> int:
@@ -143,3 +142,13 @@ class Coordinates:
         value = template.format(column.base_schema, column.geometry)
         found = self.relation.first(column, value, f"{self.fields[0].sql} = '{marker!r}'")
         return "one that has just changed" if found is None else str(found)
+
+
+def _single_field(column: Column) -> Field:
+    """A numeric crosses as text, as its cast to float8 is slower than printing and parsing it."""
+    field = verbatim(column)
+    if column.scalar == "numeric":
+        # With a declared precision of under 30 digits.
+        is_short = bool(re.fullmatch(r"numeric\([12]?\d,[12]?\d\)", column.type))
+        return Field(field.sql, "T", separator=" ", is_short=is_short)
+    return Field(field.sql, "T") if field.is_text else field

@@ -57,6 +57,8 @@ class Keys:
 
     def repeated(self) -> str | None:
         """A key that several rows have. NULL does not count, as it joins to nothing."""
+        if self.integers is not None and (self.integers[1:] > self.integers[:-1]).all():
+            return None
         codes = np.zeros(len(self), np.uint64)
         for part in self._parts:
             words = (part.hashes() if isinstance(part, Texts) else part).view(np.uint64)

@@ -46,6 +46,9 @@ class Field(NamedTuple):
     width: int = 1  # Over 1 for an array, which must have exactly that length and no NULL.
     # Makes int64 of each piece of Texts, as it arrives.
     coder: Callable[[Texts], Values] | None = None
+    # For Texts: what parts them as they cross, and whether they are too short to need measuring.
+    separator: str = _SEPARATOR
+    is_short: bool = False
 
     @property
     def is_text(self) -> bool:
@@ -82,7 +85,8 @@ def declared(fields: Sequence[Field]) -> str:
 
 
 def _lengths(fields: Sequence[Field]) -> list[str]:
-    return [f"octet_length(f{at})" for at, field in enumerate(fields) if field.is_text]
+    measured = [at for at, field in enumerate(fields) if field.is_text and not field.is_short]
+    return [f"octet_length(f{at})" for at in measured]
 
 
 def letters(fields: Sequence[Field]) -> str:
@@ -99,9 +103,11 @@ def aggregated(db: Connection, fields: Sequence[Field], longest: int | None = No
     for at, field in enumerate(fields):
         value = f"f{at}"
         if field.is_text:
-            if longest is not None:
+            if longest is not None and not field.is_short:
                 value = f"CASE WHEN octet_length({value}) <= {longest} THEN {value} END"
-            packed = f"convert_to(string_agg({value}, '{_SEPARATOR}'), pglof.python_encoding())"
+            packed = (
+                f"convert_to(string_agg({value}, '{field.separator}'), pglof.python_encoding())"
+            )
         elif field.dtype == "V16":
             packed = f"string_agg(uuid_send({value}), '')"
         else:
@@ -128,7 +134,9 @@ def received(
         if value is None:
             columns[field] = field.joined([])
         elif field.dtype == "T":
-            compact = Texts.split(value, _SEPARATOR.encode(), _NULL_TEXT.encode(), row["count"])
+            compact = Texts.split(
+                value, field.separator.encode(), _NULL_TEXT.encode(), row["count"]
+            )
             columns[field] = field.coder(compact) if field.coder else compact
             text_bytes += len(value) + (0 if field.coder else 16 * len(compact))
         elif field.dtype == "O":

@@ -41,10 +41,11 @@ def from_batch(batch: dict[str, Any], result: Columns) -> Table:
         c.name: _values([batch.get(field) for field in fields[c.name]], c, batch) for c in result
     }
     count, columns = max(map(len, sent.values())), dict[str, list[Any]]()
-    for column in result:
-        if column.text_of and not sent[column.name]:
-            sent[column.name] = _printed(sent[column.text_of])
-        columns[column.name] = sent[column.name] or [None] * count
+    texts_of = {c.name: c.text_of for c in result if c.text_of and not sent[c.name]}
+    for name, values in sent.items():
+        columns[name] = (
+            _printed(sent[texts_of[name]]) if name in texts_of else values or [None] * count
+        )
 
     points, on_globe, types = [], False, {column.name: column.sql_type for column in result}
     for described, data in zip(batch["result"], batch["carried"], strict=True):
@@ -63,7 +64,7 @@ def from_batch(batch: dict[str, Any], result: Columns) -> Table:
             values = [None if text is None else convert(text) for text in values]
         columns[name], types[name] = values, column.sql_type
     plain = frozenset(name for name, values in columns.items() if _are_plain(values, types[name]))
-    return Table(columns, tuple(columns)[len(result) :], plain, points, on_globe)
+    return Table(columns, tuple(columns)[len(result) :], plain, texts_of, points, on_globe)
 
 
 def _are_plain(values: list[Any], sql_type: str) -> bool:

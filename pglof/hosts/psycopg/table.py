@@ -17,6 +17,8 @@ class Table:
     carried: tuple[str, ...] = ()
     # Columns that are known to hold only finite numbers, Booleans and NULLs.
     plain: frozenset[str] = frozenset()
+    # For a column that is only the text of a column of integers, the name of that one.
+    texts_of: dict[str, str] = field(default_factory=dict)
     # If points were asked for: each row's, east first, and then any of its neighbour's.
     points: list[list[list[float]]] = field(default_factory=list)
     on_globe: bool = False
