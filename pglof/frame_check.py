@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from pglof.engine.checking import judge, rules
 from pglof.engine.checking.atlas import Sites
 from pglof.engine.checking.evidence import Evidence, RegionColumns, TrustedRows
 from pglof.engine.runtime.kernels import Ints, Mask
 from pglof.engine.scoring.diagnosis import Listener
+from pglof.engine.search.locations import digests
 from pglof.engine.settings import Settings
 from pglof.inputs.frames import Frame, as_frame
 from pglof.inputs.given import Given, read, read_new
@@ -22,6 +22,9 @@ from pglof.spec.errors import LofError
 from pglof.spec.problems import PROBLEMS
 from pglof.tabular.regions import region_columns
 from pglof.tabular.tables import shared_columns
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def check(
@@ -60,6 +63,9 @@ def check(
 
 
 def _as_frame(points: Any) -> pd.DataFrame:
+    # Imported here, so that `from pglof import *` works without pandas.
+    import pandas as pd
+
     frame = as_frame(points)
     return pd.DataFrame(points) if frame is None else frame
 
@@ -103,11 +109,12 @@ def _are_accepted(given: Given, frame: pd.DataFrame, accepted: pd.DataFrame) -> 
     ours, theirs = Frame(frame, "the frame"), Frame(accepted, "accepted")
     needed = given.reading.columns if given.reading else ours.columns
     pairs = shared_columns(ours, theirs, needed)
-    own, reviewed = (
-        pd.MultiIndex.from_arrays([table.repetitive_texts(pair[side]).hashes() for pair in pairs])
-        for side, table in enumerate((ours, theirs))
-    )
-    return np.asarray(own.isin(reviewed))
+
+    def hashed(table: Frame, side: int) -> Ints:
+        rows = np.column_stack([table.repetitive_texts(pair[side]).hashes() for pair in pairs])
+        return digests(rows, np.zeros(len(rows), np.int32))
+
+    return np.isin(hashed(ours, 0), hashed(theirs, 1))
 
 
 def _with_verdicts(rows: pd.DataFrame, failures: rules.Failures) -> pd.DataFrame:

@@ -176,7 +176,7 @@ def test_a_check_takes_any_frame_or_array(sites):
 
 def test_an_array_loads_neither_pandas_nor_scipys_blas_nor_the_compiler(kernels):
     script = (
-        "import sys, pglof; pglof.lof([0, 1, 3, 7, 9])\n"
+        "import sys; from pglof import *; lof([0, 1, 3, 7, 9])\n"
         "assert not {'pandas', 'scipy.linalg', 'numba.np.arraymath'} & {*sys.modules}"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -141,9 +141,8 @@ def _decide(table: Frame, options: Options, listener: Listener) -> Reading[Frame
         if error.sqlstate != NO_COLUMN:
             raise
         return decide(table, whole, listener)
-    if options.metric is None and (
-        others := [column for column in rest if column not in reading.columns]
-    ):
+    others = [column for column in rest if column not in reading.columns]
+    if others and options.metric is None:
         listener.notice(
             f"the coordinates of {table.label} are ({listed(reading.columns)}), "
             f"without {listed(others)}",

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,9 +41,18 @@ class Programs:
             umask = os.umask(0o022)  # The server may run under a different account.
             try:
                 asyncio.run(self._install(cache))
+                self._compile_library(cache)
             finally:
                 os.umask(umask)
             complete.touch()
+
+    def _compile_library(self, cache: Path) -> None:
+        """The server may not write here, so each connection would compile what it imports."""
+        prefix, unused = self.prefix(cache), "site-packages|idlelib|lib2to3|tkinter"
+        python, library = prefix / "bin" / "python3", prefix / "lib" / f"python{self.python}"
+        subprocess.run(
+            [python, "-I", "-m", "compileall", "-qq", "-x", unused, library], check=False
+        )
 
     async def _install(self, cache: Path) -> None:
         try:

@@ -64,10 +64,10 @@ class Call:
 
     @classmethod
     def arguments(cls) -> list[Argument]:
-        """Those of the SQL function, in order."""
-        declared = [each for each in fields(cls) if each.metadata]
-        declared.sort(key=lambda each: each.kw_only is True)
-        return [Argument(each.name, each.metadata["kind"], each.default) for each in declared]
+        """Those of the SQL function, in order. Any that go only by name in Python come last."""
+        listed = [each for each in fields(cls) if each.metadata]
+        listed.sort(key=lambda each: each.kw_only is True)
+        return [Argument(each.name, each.metadata["kind"], each.default) for each in listed]
 
 
 @dataclass(frozen=True)

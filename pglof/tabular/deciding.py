@@ -133,6 +133,7 @@ def _of_columns(
     if pair and len(columns) == 3 and not options.columns and asked and asked.is_geographic:
         # A z that was found beside x and y is a height, and is left out.
         return _of_columns(table, columns[:2], asked, options)
+    # Whether the caller has said nothing of how the columns' units compare.
     is_unsaid = not (asked or options.scale)
     if is_unsaid and len(columns) > 2:
         _refuse_mixed_units(columns, [each for each in pairs if each])
@@ -162,7 +163,7 @@ def _are_degrees(
     values = [numbers_in(sample, True).values for sample in table.sample(columns)]
     if not all(map(contents.are_in_range, values)):
         return False
-    if not any(map(contents.are_fine, values)):
+    if not all(map(contents.are_fine, values)):
         raise LofError(
             f"{listed(columns, ' and ')} of {table.label} could be degrees or sizes",
             f"Pass {spelled(metric=HAVERSINE.name)} for degrees, "

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from enum import IntEnum, auto
 from typing import NamedTuple
 
-from pglof.engine.metrics import HAVERSINE, Metric
+from pglof.engine.metrics import EUCLIDEAN, HAVERSINE, Metric
 from pglof.engine.scoring.diagnosis import Listener
 from pglof.spec.errors import AMBIGUOUS_COLUMN, NO_COLUMN, WRONG_TYPE, LofError
 from pglof.spec.wording import spelled
@@ -23,9 +24,18 @@ _MOST_SAMPLED = 100
 _SUPERSEDED = ("verbatim", "orig", "raw")
 
 
+class _Rank(IntEnum):
+    """Of several candidates, the one of the first rank is taken, if it is alone there."""
+
+    LATITUDE_AND_LONGITUDE = auto()
+    USUAL = auto()  # A point, a shape, a vector, a bare x and y, or a superseded pair.
+    OTHER_DEGREES = auto()
+    OTHER = auto()
+
+
 class _Candidate(NamedTuple):
+    rank: _Rank
     places: list[int]  # Among the table's columns.
-    is_preferred: bool = False  # Whether it is a latitude and a longitude to use.
 
 
 def named(table: Table[AnyColumn], given: Sequence[str]) -> list[AnyColumn]:
@@ -45,15 +55,12 @@ def named(table: Table[AnyColumn], given: Sequence[str]) -> list[AnyColumn]:
 
 def find(table: Table[AnyColumn], metric: Metric | None, listener: Listener) -> list[AnyColumn]:
     """The only likely coordinates of a table."""
-    candidates = _by_name_and_type(table) or _by_content(table)
+    candidates = _by_name_and_type(table, metric) or _by_content(table)
     if not candidates:
         raise _nothing_found(table)
-    preferred = [each for each in candidates if each.is_preferred]
-    best, *others = (
-        [table.columns[at] for at in each.places]
-        for each in sorted(candidates, key=lambda each: not each.is_preferred)
-    )
-    if others and (len(preferred) != 1 or (metric and not metric.is_geographic)):
+    candidates.sort(key=lambda each: each.rank)
+    best, *others = ([table.columns[at] for at in each.places] for each in candidates)
+    if others and candidates[0].rank == candidates[1].rank:
         choices = " or ".join(f"({listed(columns)})" for columns in [best, *others][:10])
         raise LofError(
             f"the coordinates of {table.label} could be {choices}",
@@ -69,7 +76,7 @@ def find(table: Table[AnyColumn], metric: Metric | None, listener: Listener) -> 
     return best
 
 
-def _by_name_and_type(table: Table[AnyColumn]) -> list[_Candidate]:
+def _by_name_and_type(table: Table[AnyColumn], metric: Metric | None) -> list[_Candidate]:
     singles = [at for at, column in enumerate(table.columns) if column.kind in SINGLE]
     titles = [table.columns[at].name for at in singles]
     candidates = []
@@ -77,12 +84,18 @@ def _by_name_and_type(table: Table[AnyColumn]) -> list[_Candidate]:
         north, east = singles[pair.north], singles[pair.east]
         if pair.sense is Sense.PLANE:
             heights = [at for at in singles if _is_height(table, at, north)]
-            candidates.append(_Candidate([east, north, *heights[:1]]))
+            rank = _Rank.USUAL if names.plain(titles[pair.north]) == "y" else _Rank.OTHER
+            candidates.append(_Candidate(rank, [east, north, *heights[:1]]))
+        elif pair.sense is Sense.DEGREES and not names.axis_of(titles[pair.north], Sense.PLANE):
+            is_passed_over = pair.subject.startswith(_SUPERSEDED) or metric is EUCLIDEAN
+            rank = _Rank.USUAL if is_passed_over else _Rank.LATITUDE_AND_LONGITUDE
+            candidates.append(_Candidate(rank, [north, east]))
         elif pair.sense is Sense.DEGREES or _could_be_degrees(table, north, east):
-            candidates.append(_Candidate([north, east], not pair.subject.startswith(_SUPERSEDED)))
+            candidates.append(_Candidate(_Rank.OTHER_DEGREES, [north, east]))
     # An array of integers is more often a list of tags or of keys than a point.
     kinds = (Kind.POINT, Kind.SHAPE, Kind.VECTOR)
-    return candidates + [_Candidate([at]) for at, c in enumerate(table.columns) if c.kind in kinds]
+    whole = [at for at, column in enumerate(table.columns) if column.kind in kinds]
+    return candidates + [_Candidate(_Rank.USUAL, [at]) for at in whole]
 
 
 def _is_height(table: Table[AnyColumn], at: int, north: int) -> bool:
@@ -97,7 +110,7 @@ def _could_be_degrees(table: Table[AnyColumn], *places: int) -> bool:
 def _by_content(table: Table[AnyColumn]) -> list[_Candidate]:
     columns = _to_sample(table, Kind.TEXT, Kind.JSON)
     return [
-        _Candidate([table.columns.index(column)])
+        _Candidate(_Rank.OTHER, [table.columns.index(column)])
         for column, sample in zip(columns, table.sample(columns), strict=True)
         if contents.holds_points(sample, is_named=False)
     ]

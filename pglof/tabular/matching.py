@@ -42,7 +42,7 @@ def read_like(
         return matched
     hint = f"Give it the columns {listed(like.columns)}."
     if matched and found.are_degrees and not theirs:
-        hint = f"If both are degrees, pass {spelled(metric=HAVERSINE.name)}. Otherwise g{hint[1:]}"
+        hint += f" Or, if both are degrees, pass {spelled(metric=HAVERSINE.name)}."
     raise LofError(
         f"cannot compare ({listed(found.columns)}) of {table.label} "
         f"with ({listed(like.columns)}) of {like.table.label}",
@@ -61,8 +61,5 @@ def _in_order(found: Reading[AnyColumn], like: Reading[Any]) -> Reading[AnyColum
     if found.form is Form.COLUMNS:
         columns = [found.columns[found.axes.index(axis)] for axis in like.axes]
         return replace(found, columns=columns, axes=like.axes)
-    return (
-        replace(found, axes=like.axes)
-        if found.form is Form.X_AND_Y or found.axes == like.axes
-        else None
-    )
+    is_free = found.form is Form.X_AND_Y
+    return replace(found, axes=like.axes) if is_free or found.axes == like.axes else None

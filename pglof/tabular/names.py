@@ -45,7 +45,7 @@ _PLAIN = re.compile(
         | dec(imal|imaal)? | deg(rees?)? | dd | dms | m | met(er|re)s | ft | cd | e?\d )*""",
     re.VERBOSE,
 )
-_SAYS_DEGREES = re.compile(r"wgs|4326|4269|4258|gps|deg|(^| )dd( |$)")
+_SAYS_DEGREES = re.compile(r"wgs|4326|4269|4258|gps|(^| |coord)(deg|degrees?|dd)( |$)")
 _SAYS_PROJECTED = re.compile("utm|mercator|3857")
 # The words after an axis that say in which direction it grows, with the sign that each gives.
 _DIRECTIONS = {
@@ -116,7 +116,12 @@ def found_pairs(names: Sequence[str]) -> list[Pair]:
             continue
         if up.rest == across.rest:
             same.append(_pair(north, up, east, across))
-        elif up.is_word and across.is_word and up.subject == across.subject:
+        elif (
+            up.is_word
+            and across.is_word
+            and up.sense is not Sense.PLANE
+            and up.subject == across.subject
+        ):
             alike.append(_pair(north, up, east, across))
     taken = {at for pair in same for at in pair[:2]}
     pairs = [*same, *(pair for pair in alike if not taken & {pair.north, pair.east})]

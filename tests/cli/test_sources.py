@@ -1,6 +1,8 @@
 """--query, --with, and a SOURCE that is no relation."""
 
 import shlex
+import subprocess
+import sys
 
 import psycopg
 import pytest
@@ -47,6 +49,11 @@ def test_a_query_or_a_file_as_source_says_what_to_do(superuser, tmp_path):
         assert "looks like a file" in superuser("check", name, code=2).stderr
     unconnected = CliRunner().invoke(main, ["check", "sites.csv", "--dsn", f"host={tmp_path}"])
     assert "pglof.check(pandas.read_csv('sites.csv'))" in unconnected.stderr
+    (tmp_path / "my rows.sql").write_text("TABLE sites;\n")
+    told = superuser("scores", tmp_path / "my rows.sql", code=2).stderr
+    command = shlex.join([sys.executable, "-m", "pglof", *superuser.words(["scores"])])
+    advised = told.partition("To run it, pass ")[2].rstrip(".\n")
+    assert len(subprocess.check_output(f"{command} {advised}", shell=True).splitlines()) == 63
     superuser.sql('CREATE VIEW "sites.csv" AS TABLE sites')
     assert len(superuser.json("scores", "sites.csv")) == 61
 

@@ -81,6 +81,16 @@ def test_options_reach_the_call_even_from_the_statement_cache(session, points, s
         np.testing.assert_allclose(scores_by_id(session, scores), expected.lof)
 
 
+def test_a_select_is_a_query_with_its_own_values_and_schema(session, db, points):
+    db.execute("CREATE SCHEMA other; CREATE TABLE other.sites AS SELECT * FROM sites WHERE id > 9")
+    session.connection(execution_options={"schema_translate_map": {None: "other"}})
+    for most in (100, 200):
+        rows = sa.select(Site).where(Site.id <= most, Site.kind.not_like("%it's :a \\\\%")).cte()
+        scores = calls.lof_scores(query=sa.select(rows), k=5)
+        expected = pglof.lof(points[9:most], 5, "haversine")
+        np.testing.assert_allclose(scores_by_id(session, scores), expected.lof)
+
+
 def test_neighbors_join_a_model_twice(session):
     edges, other = calls.lof_neighbors(Site, 3), aliased(Site)
     query = (

@@ -22,7 +22,7 @@ Hochwert|Rechtswert; y_lambert93|x_lambert93; rd_y|rd_x; y_utm_wgs84|x_utm_wgs84
 """
 NO_PAIR = """
 price_y|price_x; accel_y|accel_x; population|pollution; late|long; lat|long_name; max|may; n|e;
-start_lat|end_lon; year|index; latency|length; key|kex; breite|hoehe; lat|lat2; lowest|nordic
+start_lat|end_lon; year|index; latency|length; key|kex; breite|hoehe; lat|lat2; lowest|nordic; y|x1
 """
 
 

@@ -20,7 +20,7 @@ from pglof.engine.texts.column import Texts
 # mark, as in 1,23, and one whose comma could also mark thousands, as in 1,234.
 NUMBER, WITH_COMMA, WITH_DOUBTFUL_COMMA = 1, 2, 3
 
-_ZERO, _NINE, _POINT, _COMMA, _PLUS, _MINUS, _SMALL_E, _LARGE_E, _UNKNOWN = b"09.,+-eE?"
+_ZERO, _NINE, _POINT, _COMMA, _PLUS, _MINUS, _SMALL_E, _LARGE_E, _UNKNOWN, _SPACE = b"09.,+-eE? "
 # These powers of ten, and no higher ones, are exact as floats.
 _TENS = np.array([float(10**power) for power in range(23)])
 # One more digit on a whole number this large could overflow.
@@ -104,9 +104,8 @@ def _scan(
         )
         while at < end:
             letter = _byte(data, at, end)
-            is_mark = letter == _POINT or (
-                reads_commas and letter == _COMMA and out == pattern_starts[row]
-            )
+            may_lead = at == starts[row] or data[at - 1] in (_PLUS, _MINUS, _SPACE)
+            is_mark = letter == _POINT or (reads_commas and letter == _COMMA and may_lead)
             if _is_digit(letter) or (is_mark and _is_digit(_byte(data, at + 1, end))):
                 value, after, letter = _number(data, at, end, reads_commas)
                 is_left = math.isnan(value) and after - at < _LONGEST

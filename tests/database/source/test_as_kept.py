@@ -35,6 +35,15 @@ SPELLINGS = [
     ('id AS pop, lat AS "Y_COORD", lon AS "X_COORD"', {}, ON_PLANE),
     ("lon AS easting, lat AS northing, ARRAY[id] AS tag_ids", {}, ON_PLANE),
     ("lat AS lat_n, -lon AS long_w", {}, ON_GLOBE),
+    ("lat AS lat_n, 360 + lon AS long_e", {}, ON_GLOBE),
+    ("0 AS x_lambert, 0 AS y_lambert, lon AS x_wgs84, lat AS y_wgs84", {}, ON_GLOBE),
+    (
+        "point(lon, lat), 0 AS easting, 0 AS northing, id / 7.0 breite, id / 9.0 laenge",
+        {},
+        ON_PLANE,
+    ),
+    ("lat, lon, 0 AS gps_x, 0 AS gps_y", {}, ON_GLOBE),
+    ("lon AS bodega_x, lat AS bodega_y", {"columns": ["bodega_x", "bodega_y"]}, ON_PLANE),
     ('lon AS "Länge", lat AS "Breite"', {}, ON_GLOBE),
     ('round(lat * 1e7)::int AS "latitudeE7", round(lon * 1e7)::int AS longitudeE7', {}, ON_GLOBE),
     ("radians(lat) AS lat_rad, radians(lon) AS lon_rad", {}, ON_GLOBE),
@@ -77,14 +86,16 @@ def test_a_choice_among_several_gets_a_notice(client):
     load(client.connection, "clean", POINTS)
     client.sql("CREATE VIEW t AS SELECT id, 1 AS x, 2 AS y, lon, lat, point(1, 2) AS at FROM clean")
     client.call("scores", source="t")
-    ((level, text, _),) = client.messages
+    ((level, text, hint),) = client.messages
+    assert hint == "To use others, name them: columns => ARRAY['x', 'y']."
+    assert len(client.call("scores", source="t", columns=["x", "y"], k=1, duplicates="keep")) == 60
     assert (level, text) == (
         "NOTICE",
         'the coordinates of "t" are taken from ("lat", "lon"), not ("x", "y") or ("at")',
     )
 
 
-ARGUMENT = r"(\w+) => (\$\$.*?\$\$|'[^']*'|ARRAY\[.*?\])"
+ARGUMENT = r"(\w+) => (\$\$.*?\$\$|'[^']*'|ARRAY\[.*?\]|\d+|NULL)"
 FAR_EAST = pglof.lof(np.add(POINTS, [0, 140]), 3, "haversine").lof
 ANY = None
 # The columns, the arguments, the message, and the scores that each call in the hint gives.
@@ -112,6 +123,10 @@ REFUSALS = [
     ("to_char(lat * 1e4, '999,999') AS x, lon * 1e4 AS y", "", "thousands", [ON_PLANE]),
     ("array_fill(lat, ARRAY[2 + id / 60]) AS v", "", "not all flat", [ANY]),
     ("lat, lon", "scale => 'minmax'", "cannot be used with", [ANY]),
+    ("lat, lon, lon AS x, lat AS y", "metric => 'euclidean'", "could be", [ON_PLANE]),
+    ("lat, lon, id AS z", "columns => '{lat,lon,z}', metric => 'haversine'", "gives 3", [ANY]),
+    ("lat, lon", "method => 'loop', duplicates => 'keep'", "duplicates keep", [ANY]),
+    ("id % 3 AS x, 0 AS y", "k => NULL", "needs 5 distinct", [ANY]),
 ]
 LINE = "ST_MakeLine(ST_Point(lon, lat - 1, 4326), ST_Point(lon, lat + 1, 4326))"
 SHAPES = [
@@ -234,7 +249,7 @@ def test_new_rows_that_mean_something_else_are_refused(client):
     for columns in (None, ["a", "b"]):
         with pytest.raises(LofError, match=r'cannot compare \("lat", "lon"\) of "new"'):
             client.call("predict_all", source="plane", candidates="new", columns=columns)
-    with pytest.raises(LofError, match="If both are degrees, pass metric => 'haversine'"):
+    with pytest.raises(LofError, match="if both are degrees, pass metric => 'haversine'"):
         client.call("check", source="new", baseline="plane")
     assert len(client.call("check", source="new", baseline="plane", **HAVERSINE)) == 0
 
