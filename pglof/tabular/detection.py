@@ -62,11 +62,11 @@ def find(table: Table[AnyColumn], metric: Metric | None, listener: Listener) -> 
     best, *others = ([table.columns[at] for at in each.places] for each in candidates)
     if others and candidates[0].rank == candidates[1].rank:
         choices = " or ".join(f"({listed(columns)})" for columns in [best, *others][:10])
-        raise LofError(
-            f"the coordinates of {table.label} could be {choices}",
-            f"Name them: {spelled(columns=names_of(best))}.",
-            AMBIGUOUS_COLUMN,
-        )
+        hint = f"Name them: {spelled(columns=names_of(best))}."
+        if any(len(table.matching(column.name)) > 1 for column in best):
+            hint = "Give the columns different names."
+        message = f"the coordinates of {table.label} could be {choices}"
+        raise LofError(message, hint, AMBIGUOUS_COLUMN)
     if others:
         unused = " or ".join(f"({listed(columns)})" for columns in others[:10])
         listener.notice(

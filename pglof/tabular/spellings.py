@@ -21,7 +21,8 @@ _PLAIN_SIGNS = {
     **_PLAIN_NUMBERS,
     # A minus, hyphens, and dashes of each length.
     **_all_to("-", "\u2212\u2010\u2011\u2012\u2013\u2014\uff0d"),
-    **_all_to("°", "º\u02da"),
+    # The last is the sign's byte in Latin-1, as a database in SQL_ASCII may hold it.
+    **_all_to("°", "º\u02da\udcb0"),
     **_all_to("'", "\u2032\u2018\u2019\u00b4`"),
     **_all_to('"', "\u2033\u201c\u201d"),
     **_all_to("", "\ufeff\u200b"),

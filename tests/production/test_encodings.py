@@ -92,6 +92,13 @@ def test_names_and_keys_outside_ascii_are_scored(encoded):
         encoded.execute(f"SELECT lof_assert({SOURCE}, 5, {OPTIONS})")
 
 
+def test_a_query_and_degrees_outside_ascii_are_read(encoded):
+    query = """SELECT schlüssel AS "ü", höhe || '°N' AS lat, länge || '°O' AS laengengrad
+        FROM "Länder".städte WHERE größe = 'groß'"""
+    call = "SELECT key FROM lof_scores(query => %s, id_column => 'ü')"
+    assert encoded.execute(call, [query]).fetchone() == ("Ärger",)
+
+
 @pytest.mark.parametrize("limit", ["1GB", "600kB"])
 def test_names_and_keys_outside_ascii_are_tracked(encoded, limit):
     view = '"Länder"."städte_lof"'

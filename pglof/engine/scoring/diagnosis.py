@@ -92,7 +92,8 @@ def _why_past(coordinates: Floats, advisor: Advisor) -> str:
     known = coordinates[np.isfinite(coordinates)]
     if not fitting or latitude < 1e5 or (known != np.round(known)).any():
         return projected
-    step = f"If they are degrees times 10^{fitting[0]}, divide them"
+    others = f" (they could also be times 10^{fitting[-1]})" if len(fitting) > 1 else ""
+    step = f"If they are degrees times 10^{fitting[0]}{others}, divide them"
     scaled = advisor.dividing(step, fitting[0])
     # No projection of the Earth in metres reaches this far.
     return scaled if max(latitude, longitude) > 2.1e7 else f"{projected} {scaled}"

@@ -14,7 +14,6 @@ import orjson
 from pglof.hosts.psycopg.table import Table
 from pglof.spec.batches import batch_fields, carrier_of
 from pglof.spec.columns import GEOGRAPHY, Column, Columns
-from pglof.spec.utf8 import from_bytes
 
 _HEADER_BYTES = 20
 # How a carried column's values are made from their texts.
@@ -99,7 +98,8 @@ def _numbers(image: bytes | None, code: str) -> list[Any]:
 def _texts(joined: bytes | None, batch: dict[str, Any]) -> list[Any]:
     if joined is None:
         return []
-    whole, null = from_bytes(joined), batch["null_text"]
+    # A database in SQL_ASCII can hold bytes that no file in UTF-8 can.
+    whole, null = joined.decode(errors="backslashreplace"), batch["null_text"]
     texts = whole.split(batch["separator"])
     return [None if text == null else text for text in texts] if null in whole else texts
 

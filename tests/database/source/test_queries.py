@@ -57,6 +57,23 @@ def test_any_select_will_do(client, query):
     np.testing.assert_allclose(found.columns["lof"], expected.columns["lof"])
 
 
+@pytest.mark.postgis
+def test_a_query_gives_columns_of_any_type(db):
+    load(db, "sites", POINTS, ["a"] * 81)
+    db.execute("CREATE TYPE kind AS ENUM ('a')")
+    call = "SELECT id, lof FROM lof_scores(query => %s, metric => %s, partition_by => '{kind}')"
+    for value, metric in [
+        ("ST_Point(lon, lat, 4326)", None),
+        ("ST_Point(lon, lat)::geography", None),
+        ("ARRAY[lat, lon]", "haversine"),
+        ("ARRAY[lat, lon]::vector", "haversine"),
+    ]:
+        query = f"SELECT id, {value}, kind::kind FROM sites"
+        found = db.execute(call, [query, metric]).fetchall()
+        expected = db.execute("SELECT id, lof FROM lof_scores('sites')").fetchall()
+        np.testing.assert_allclose(sorted(found), sorted(expected), 1e-3)
+
+
 def test_a_query_means_what_it_does_in_the_callers_session(client):
     load(client.connection, "sites", POINTS)
     client.sql(
@@ -99,6 +116,7 @@ def test_a_query_keeps_its_columns_collations(db):
         ("", "must be one SELECT"),
         ("TABLE sites) AS a, (SELECT 1", "syntax error"),
         ("SELECT * FROM nowhere", '"nowhere" does not exist'),
+        ("SELECT * FROM sites AS a JOIN sites AS b USING (id)", "different names"),
         ("SELECT", "has no columns"),
         ("SELECT id FROM sites", 'no coordinates among the columns of the query: "id"'),
         ("SELECT lat / (id - 9) AS lat, lon FROM sites", "division by zero"),
