@@ -26,6 +26,10 @@ def read_like(
     has_them = all(table.matching(name) for name in wanted)
     options = Options(columns=wanted if has_them else None, metric=like.metric.name)
     found = decide(table, options, listener)
+    if has_them and found.form is like.form:
+        # Such rows are bound for the baseline's table, so its order and its signs hold for them.
+        order = like.first_of_bare or found.first_of_bare
+        found = replace(found, per_degree=like.per_degree, first_of_bare=order)
     if like.metric.is_geographic:
         return found
     ours, theirs = (reading.system.srid if reading.system else 0 for reading in (found, like))

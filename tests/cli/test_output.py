@@ -26,6 +26,11 @@ def test_a_csv_cell_is_never_a_formula(text, cell):
     assert "".join(csv([Table({"id": [-1], "key": [text]})])) == f"id,key\n-1,{cell}\n"
 
 
+def test_a_column_of_mixed_json_holds_no_formula_either():
+    mixed = Table({"tags": [float("-inf"), "=A1", [1, 2], None]})
+    assert "".join(csv([mixed])) == 'tags\n-Infinity\n\'=A1\n"[1, 2]"\n\n'
+
+
 def test_wide_characters_line_up():
     lines = "".join(table([Table({"name": ["東京都", "Rome"], "n": [1, 22]})])).splitlines()
     assert lines == ["name     n", "------  --", "東京都   1", "Rome    22"]

@@ -74,7 +74,7 @@ def test_the_generic_test_fails_on_the_rows_that_lof_check_lists(dbt, dsn, db, s
         check("against", baseline="ref('trusted')"),
         check("reviewed", regions="kind", accepted="ref('passed')"),
         check("regionless", regions=[]),
-        check("matching", {"where": "kind = 'odd'"}, id_column="id"),
+        check("matching", {"where": "kind = 'odd'", "store_failures": True}, id_column="id"),
         check("not_matching", {"where": "kind = 'even'"}, id_column="id"),
         check("keyless", {"where": "kind = 'odd'"}),
         check("misspelt", method="best"),

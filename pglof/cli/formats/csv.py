@@ -7,7 +7,7 @@ from decimal import Decimal
 from itertools import groupby
 from typing import Any
 
-from pglof.cli.formats.values import as_text, kind, lines_of
+from pglof.cli.formats.values import as_text, lines_of
 from pglof.client import Table
 
 _FORMULA = re.compile(r"(?![-+]\d+(\.\d+)?\Z)(\s*[-=+@]|[\t\r])")
@@ -43,9 +43,14 @@ def _cells(column: Sequence[Any]) -> Sequence[str]:
         joined = "\0".join(["", *column, ""])
         if not (_CAREFUL_START.search(joined) or any(sign in joined for sign in '",\r\n')):
             return column
-    # A number is no formula, even if it is -Infinity.
-    quoted = _cell if kind(column) not in (int, float, Decimal) else str
-    return ["" if value is None else quoted(as_text(value)) for value in column]
+    return list(map(_any_cell, column))
+
+
+def _any_cell(value: Any) -> str:
+    """A number is no formula, even if it is -Infinity."""
+    if value is None:
+        return ""
+    return as_text(value) if isinstance(value, (int, float, Decimal)) else _cell(as_text(value))
 
 
 def _cell(text: str) -> str:

@@ -221,7 +221,7 @@ NEW_ROWS = [
     ("lat, lon", {}, "lon AS x, lat AS y"),
     ("lat, lon", {}, "format('POINT(%s %s)', lon, lat) AS wkt"),
     ("lat AS lat_n, -lon AS long_w", {}, "lat, lon"),
-    ("lat AS lat_n, -lon AS long_w", {}, "lat AS lat_n, lon AS long_w"),
+    ("lat AS lat_n, lon AS long_w", {}, "lat AS latitude_n, -lon AS longitude_w"),
     ("lat, lon", {}, "round(lat * 1e7) AS latitudeE7, round(lon * 1e7) AS longitudeE7"),
     ("lat, lon", {"metric": "euclidean"}, "lon AS x, lat AS y"),
     ("lat, lon", {"metric": "euclidean"}, "point(lon, lat) AS at"),
@@ -241,6 +241,21 @@ def test_new_rows_are_matched_by_meaning(client):
         metric = "haversine" if number < 6 else "euclidean"
         expected = pglof.lof(POINTS[:50], metric=metric).predict(POINTS[50:]).lof
         np.testing.assert_allclose(by_id(found).lof, expected, 1e-9, err_msg=ours)
+
+
+@pytest.mark.parametrize(
+    ("trusted", "mistaken"),
+    [
+        ("lat AS lat_n, -lon AS long_w", "lat AS lat_n, lon AS long_w"),
+        ("lat || ',' || lon + 140 AS at", "lon + 140 || ',' || lat AS at"),
+        ("lon + 140 || ',' || lat AS at", "lat || ',' || lon + 140 AS at"),
+    ],
+)
+def test_new_rows_with_the_baselines_names_are_read_as_it_is(client, trusted, mistaken):
+    load(client.connection, "clean", POINTS)
+    client.sql(f"CREATE VIEW old AS SELECT id, {trusted} FROM clean")
+    found = client.call("check", query=f"SELECT id, {mistaken} FROM clean", baseline="old")
+    assert len(found) == 60
 
 
 def test_new_rows_that_mean_something_else_are_refused(client):
