@@ -36,9 +36,8 @@ def with_source(command: Callable[..., Any]) -> Callable[..., Any]:
             # A table can have any name, so a file or a query is suspected only now.
             if error.sqlstate is None or error.sqlstate in _NOT_FOUND:
                 for name in _RELATIONS:
-                    _refuse_other_kind(
-                        arguments.get(name) or "", name == "source" and "query" in arguments
-                    )
+                    takes_query = name == "source" and "query" in arguments
+                    _refuse_other_kind(arguments.get(name) or "", takes_query)
             raise
 
     return checked

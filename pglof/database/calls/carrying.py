@@ -61,12 +61,8 @@ class Carried:
         relation, table = self._source.relation, plain(self._source.relation.name)
         texts = [c for c in relation.columns if c.kind is Kind.TEXT]
         keys = self._source.key.columns
-        stems = [
-            "",
-            table,
-            table.removesuffix("s"),
-            *(plain(c.name).removesuffix("id") for c in keys),
-        ]
+        of_keys = [plain(column.name).removesuffix("id") for column in keys]
+        stems = ["", table, table.removesuffix("s"), *of_keys]
         likely = [c for s in stems for end in _NAMES for c in texts if plain(c.name) == s + end]
         return relation.readable([column for column in likely if column not in keys])[:1]
 

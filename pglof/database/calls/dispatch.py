@@ -31,9 +31,8 @@ _FUNCTIONS: dict[type[calls.Call], tuple[str, str]] = {
 def run(db: Connection, call: calls.Call) -> Result:
     """The call's relations are OIDs."""
     # What nobody asked for is given up, rather than the whole call.
-    spared: dict[str, Any] = {
-        n: False for n in ("with_name", "with_row") if getattr(call, n, False)
-    }
+    extras = [name for name in ("with_name", "with_row") if getattr(call, name, False)]
+    spared: dict[str, Any] = dict.fromkeys(extras, False)
     try:
         with released():
             return _run(db, call)

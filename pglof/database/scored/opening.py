@@ -25,9 +25,10 @@ def open_scored(
     source, stored = open_stored(db, origin, options)
     if stored:
         return stored
-    keys, rows = (
-        read_keyed(source, ordered=True) if with_keys else (Keys([]), RowReader(source).all())
-    )
+    if with_keys:
+        keys, rows = read_keyed(source, ordered=True)
+    else:
+        keys, rows = Keys([]), RowReader(source).all()
     model = pipeline.fit(rows.named(source.label), source.settings, db, warns=False)
     return ComputedSource(source, keys, rows, model)
 

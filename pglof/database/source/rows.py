@@ -139,10 +139,8 @@ class RowReader:
 
     def _sampled_length(self) -> int:
         """The bytes of the longest text in the source's first rows."""
-        source, texts = (
-            self._source,
-            [field for field in self._reader.fields if field.is_text and not field.is_short],
-        )
+        source = self._source
+        texts = [field for field in self._reader.fields if field.is_text and not field.is_short]
         if not texts:
             return 0
         lengths = ", ".join(f"octet_length({field.sql})" for field in texts)
