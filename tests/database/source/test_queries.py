@@ -5,6 +5,8 @@ import psycopg
 import pytest
 
 from pglof import LofError
+from pglof.database.source.queries import open_origin
+from pglof.spec.calls import Scores
 from tests.support.tables import load
 
 POINTS = np.vstack([np.random.default_rng(0).normal([48, 11], 0.4, (80, 2)), [-48, 11]])
@@ -93,14 +95,17 @@ def test_a_query_means_what_it_does_in_the_callers_session(client):
     assert client.sql("SHOW TimeZone").fetchone() == ("America/New_York",)
 
 
-def test_a_query_keeps_its_columns_collations(db):
-    load(db, "sites", POINTS, [*"aA" * 40, "a"])
-    db.execute(
-        "CREATE COLLATION blind (provider = icu, locale = 'und-u-ks-level2', deterministic = false)"
-    )
-    query = "SELECT id, lat, lon, kind COLLATE blind AS kind FROM sites"
-    grouped = db.execute("SELECT * FROM lof_scores(query => %s, partition_by => '{kind}')", [query])
-    assert grouped.fetchall() == db.execute("SELECT * FROM lof_scores('sites')").fetchall()
+def test_a_query_keeps_its_columns_collations(client):
+    """They decide which groups are equal, and which key is the lowest."""
+    load(client.connection, "sites", POINTS, ["a"] * 81)
+    client.sql('CREATE COLLATION mine FROM "C"')
+    query = "SELECT id, lat, lon, kind COLLATE mine AS kind FROM sites"
+    grouped = client.call("scores", query=query, partition_by=["kind"])
+    assert grouped == client.call("scores", source="sites")
+    origin = Scores(**client.resolved("scores", {"query": query})).origin
+    with client.transaction() as db:
+        collations = [column.collate for column in open_origin(db, origin).columns]
+    assert collations == ["", "", "", " COLLATE public.mine"]
 
 
 @pytest.mark.parametrize(
