@@ -78,7 +78,7 @@ class Coordinates:
         )
 
     def _floats(self, values: Values, is_single: bool) -> Floats:
-        """The values themselves stay as they are, as they may be wanted for storing too."""
+        """NULL becomes NaN in a copy, since the same values may be wanted for storing."""
         # A quick test for markers, which all lie at or below NULL_INT. A NaN would hide them.
         if len(values) and not values.min() > NULL_INT:
             self._refuse_misfits(values)

@@ -8,13 +8,12 @@ import numpy as np
 
 from pglof.database.wire.fields import NULL_INT, NULL_UUID, Values
 from pglof.engine.runtime.indexing import taken
-from pglof.engine.runtime.kernels import Ints, Mask
+from pglof.engine.runtime.kernels import Floats, Ints, Mask
+from pglof.engine.search.locations import digests
 from pglof.engine.texts import printing
 from pglof.engine.texts.column import NULL, Texts
 
 _Part = Values | Texts
-# Odd, with well-spread bits.
-_MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
 class Keys:
@@ -59,11 +58,8 @@ class Keys:
         """A key that several rows have. NULL does not count, as it joins to nothing."""
         if self.integers is not None and (self.integers[1:] > self.integers[:-1]).all():
             return None
-        codes = np.zeros(len(self), np.uint64)
-        for part in self._parts:
-            words = (part.hashes() if isinstance(part, Texts) else part).view(np.uint64)
-            for column in words.reshape(len(codes), -1).T if len(codes) else ():
-                codes = (codes ^ column) * _MIXER
+        words = np.column_stack(list(map(_as_words, self._parts)))
+        codes = digests(words, np.zeros(len(words), np.int32))
         known = np.flatnonzero(~np.any([_are_null(part) for part in self._parts], axis=0))
         ordered = np.sort(codes[known])
         # Keys that differ can share a code, so a few of the shared codes are looked into.
@@ -72,6 +68,13 @@ class Keys:
             if first == second:
                 return str(first)
         return None
+
+
+def _as_words(part: _Part) -> Floats:
+    """Bits that are equal where the values are, in the type that `digests` takes."""
+    if isinstance(part, Texts):
+        return part.hashes()
+    return part.view(np.float64).reshape(len(part), part.itemsize // 8)
 
 
 def _are_null(part: _Part) -> Mask:

@@ -86,7 +86,7 @@ class Relation(Table[Column]):
         else:
             srid = self.first(column, f"{gis}.st_srid({shape})", f"NOT {gis}.st_isempty({shape})")
         angles = Angles() if column.base == "geography" else None
-        if found := self.db.rows(_GEOGRAPHIC.format(gis).lstrip(), srid or 0):
+        if found := self.db.rows(_GEOGRAPHIC.format(gis), srid or 0):
             angles = angles_in(found[0]["wkt"])
         return System(srid or 0, angles, is_from_rows=not declared)
 

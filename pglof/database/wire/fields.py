@@ -135,7 +135,7 @@ def received(
             columns[field] = field.joined([])
         elif field.dtype == "T":
             compact = Texts.split(
-                value, field.separator.encode(), _NULL_TEXT.encode(), row["count"]
+                value, row["count"], field.separator.encode(), _NULL_TEXT.encode()
             )
             columns[field] = field.coder(compact) if field.coder else compact
             text_bytes += len(value) + (0 if field.coder else 16 * len(compact))

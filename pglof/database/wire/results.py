@@ -30,6 +30,10 @@ class Batch(NamedTuple):
     # What a client asked to have of each source row.
     carried: dict[Column, Sent]
 
+    @property
+    def every_column(self) -> list[Sent]:
+        return [*self.columns.values(), *self.carried.values()]
+
 
 Result = Answer | Iterator[Batch]
 
@@ -48,10 +52,9 @@ def bounded(result: Iterator[Batch]) -> Iterator[Batch]:
 
 def packed(batch: Batch, result: Columns) -> dict[str, Any]:
     """The batch as fields of pglof.batch. Its `result` lists the carried columns."""
-    every = [*batch.columns.values(), *batch.carried.values()]
-    separator, null = _unused_marks([column for column in every if isinstance(column, Texts)])
+    separator, null = _unused_marks([c for c in batch.every_column if isinstance(c, Texts)])
 
-    def as_bytes(values: Sent) -> bytes | None:
+    def as_field(values: Sent) -> bytes | None:
         if not len(values):
             return None
         return values.joined(separator, null) if isinstance(values, Texts) else image(values)
@@ -60,13 +63,13 @@ def packed(batch: Batch, result: Columns) -> dict[str, Any]:
         "null_int": NULL_INT,
         "separator": separator.decode(),
         "null_text": null.decode(),
-        "carried": list(map(as_bytes, batch.carried.values())),
+        "carried": list(map(as_field, batch.carried.values())),
         "result": [column._asdict() for column in batch.carried],
     }
     fields = batch_fields(result)
     for name, values in batch.columns.items():
         parts = [values] if isinstance(values, Texts) or values.ndim == 1 else values.T
-        row.update(zip(fields[name], map(as_bytes, parts), strict=True))
+        row.update(zip(fields[name], map(as_field, parts), strict=True))
     return row
 
 
@@ -88,7 +91,7 @@ def _unused_marks(columns: list[Texts]) -> tuple[bytes, bytes]:
 
 
 def _cut(batch: Batch, most_bytes: int) -> Iterator[Batch]:
-    every = [*batch.columns.values(), *batch.carried.values()]
+    every = batch.every_column
     for rows in batches(every, most_bytes) if len(every[0]) else [slice(0)]:
         yield Batch(
             {name: values[rows] for name, values in batch.columns.items()},

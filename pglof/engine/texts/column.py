@@ -30,9 +30,8 @@ class Texts:
         self.data.flags.writeable = False
 
     @classmethod
-    def split(cls, joined: bytes, separator: bytes, null: bytes = b"", count: int = 0) -> Texts:
-        """`null`, unless it is empty, stands for NULL. `count` is how many there are, if known."""
-        count = count or joined.count(separator) + 1
+    def split(cls, joined: bytes, count: int, separator: bytes, null: bytes = b"") -> Texts:
+        """`count` texts. `null`, unless it is empty, stands for NULL."""
         texts = cls(as_array(joined), np.zeros(count, np.int64), np.zeros(count, np.int64))
         _split(texts.data, as_array(separator), as_array(null), texts.starts, texts.lengths)
         return texts
@@ -42,7 +41,7 @@ class Texts:
         if not texts:
             return cls(as_array(b""), np.empty(0, np.int64), np.empty(0, np.int64))
         joined = "\0".join([text.replace("\0", "") if text else "" for text in texts])
-        result = cls.split(as_bytes(joined), b"\0", count=len(texts))
+        result = cls.split(as_bytes(joined), len(texts), b"\0")
         empty = np.flatnonzero(result.lengths == 0).tolist()
         result.lengths[[at for at in empty if texts[at] is None]] = NULL
         return result

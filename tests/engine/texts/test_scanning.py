@@ -52,5 +52,5 @@ def test_texts_survive_being_split_taken_and_joined():
     values = ["a", None, "", "é\udcff", "a;b", None]
     texts = Texts.concatenated([Texts.of(values[:2]), Texts.of([]), Texts.of(values[2:])])
     assert texts[np.arange(6)[::-1]].tolist() == values[::-1]
-    assert Texts.split(texts.joined(b";!", b"NULL"), b";!", b"NULL").tolist() == values
+    assert Texts.split(texts.joined(b";!", b"NULL"), 6, b";!", b"NULL").tolist() == values
     assert texts.distinct().of_row.tolist() == [0, 1, 1, 2, 3, 1]
