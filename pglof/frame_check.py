@@ -17,8 +17,10 @@ from pglof.engine.settings import Settings
 from pglof.inputs.frames import Frame, as_frame
 from pglof.inputs.given import Given, read, read_new
 from pglof.inputs.messages import telling
+from pglof.inputs.points import column_names_of
 from pglof.spec.calls import Check
 from pglof.spec.errors import LofError
+from pglof.spec.options import Options
 from pglof.spec.problems import PROBLEMS
 from pglof.tabular.regions import region_columns
 from pglof.tabular.tables import shared_columns
@@ -45,7 +47,7 @@ def check(
     """
     frame = _as_frame(frame)
     with telling() as listener:
-        call = Check(k=k, ignore=ignore, regions=regions, **options)
+        call = Check(ignore=ignore, regions=regions, **Options(k=k, **options).given())
         if baseline is None:
             given = read(frame, partition_by, call.options, listener)
             evidence = _against_themselves(given, call, listener)
@@ -67,7 +69,10 @@ def _as_frame(points: Any) -> pd.DataFrame:
     import pandas as pd
 
     frame = as_frame(points)
-    return pd.DataFrame(points) if frame is None else frame
+    if frame is not None:
+        return frame
+    names = column_names_of(points)
+    return pd.DataFrame({name: np.asarray(points[name]) for name in names} if names else points)
 
 
 def _against_themselves(given: Given, call: Check, listener: Listener) -> Evidence:

@@ -77,7 +77,18 @@ def test_the_frame_of_another_library_is_ordered_by_its_names():
         def __array__(self, dtype=None, copy=None):
             return POINTS[:, ::-1]
 
-    np.testing.assert_array_equal(pglof.lof(Other(), 3, "haversine").lof, ON_GLOBE)
+        def __getitem__(self, name):
+            return LON if name == "lng" else LAT
+
+    result = pglof.lof(Other(), 3, "haversine")
+    np.testing.assert_array_equal(result.lof, ON_GLOBE)
+    np.testing.assert_array_equal(result.predict(Other()).lof, result.predict(POINTS).lof)
+    assert pglof.check(Other(), baseline=POINTS, metric="haversine").empty
+
+
+def test_a_check_of_a_frame_takes_no_argument_that_only_sql_has():
+    with pytest.raises(TypeError, match="query"):
+        pglof.check(pd.DataFrame({"lat": LAT, "lon": LON}), query="TABLE sites")
 
 
 @pytest.mark.parametrize(

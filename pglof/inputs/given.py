@@ -12,7 +12,7 @@ from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.kernels import Index
 from pglof.engine.scoring.diagnosis import Advisor, Listener
 from pglof.inputs.frames import Frame, FrameColumn, as_frame
-from pglof.inputs.points import Labels, coordinates_of, groups_of
+from pglof.inputs.points import Labels, coordinates_of, groups_of, in_named_order
 from pglof.spec.errors import NO_COLUMN, LofError
 from pglof.spec.options import Options
 from pglof.spec.wording import spelled
@@ -56,7 +56,8 @@ def read(
         if options.columns:
             raise LofError("columns is for tables", "Pass just the coordinates, a row for each.")
         metric = METRICS[options.metric or EUCLIDEAN.name]
-        reading, coordinates, advisor = None, coordinates_of(points, metric), Advisor()
+        coordinates = in_named_order(coordinates_of(points, metric), points, metric)
+        reading, advisor = None, Advisor()
     else:
         if _are_names(partition_by, table):
             options, partition_by = replace(options, partition_by=partition_by), None
@@ -82,7 +83,7 @@ def read_new(points: Any, partition: Any, like: Given, listener: Listener, name:
     if table and reading:
         coordinates, advisor = table.coordinates(reading)
     else:
-        coordinates = coordinates_of(points, EUCLIDEAN)
+        coordinates = in_named_order(coordinates_of(points, EUCLIDEAN), points, metric)
     if coordinates.shape[1] != (dimensions := like.rows.coordinates.shape[1]):
         raise LofError(
             f"each new point has {coordinates.shape[1]} coordinates, "

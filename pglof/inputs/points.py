@@ -39,11 +39,21 @@ def coordinates_of(points: ArrayLike, metric: Metric) -> Floats:
             f"{metric.name} takes (latitude, longitude), not {values.shape[1]} coordinates"
         )
     check_dimensions(values.shape[1])
-    # The frames of other libraries than pandas pass as arrays, but their names still count.
-    names = getattr(points, "column_names", None) or getattr(points, "columns", ())
-    if metric.is_geographic and len(names) == 2 and is_east_first(list(map(str, names))):
-        return np.ascontiguousarray(values[:, ::-1])
     return values
+
+
+def column_names_of(points: object) -> list[str]:
+    """The frames of other libraries than pandas pass as arrays, but their names still count."""
+    names = getattr(points, "column_names", None) or getattr(points, "columns", ())
+    return list(map(str, names))
+
+
+def in_named_order(coordinates: Floats, points: object, metric: Metric) -> Floats:
+    """The coordinates of `points`, with latitude first if their names say that it is not."""
+    names = column_names_of(points)
+    if metric.is_geographic and len(names) == 2 and is_east_first(names):
+        return np.ascontiguousarray(coordinates[:, ::-1])
+    return coordinates
 
 
 def groups_of(partition: ArrayLike | None, count: int) -> tuple[Index, Labels | None]:
