@@ -18,10 +18,11 @@ BEGIN
 END $$;
 
 GRANT SELECT ON pglof.installation, pglof.alembic_version, pglof.template_changes,
-    pglof.template_rows, pglof.template_scores, pglof.template_groups, pglof.template_directory,
-    pglof.template_tiles, pglof.visible, pglof.unrecorded TO PUBLIC;
-GRANT SELECT, UPDATE (options, reads, attnums, source_oid, tile_size, generation, dimensions, srid,
-    fingerprint, is_inherited, rows, outliers, refreshed_at, stage_rows, stage_seconds)
+    pglof.template_rows, pglof.template_groups, pglof.template_points, pglof.template_lists,
+    pglof.template_scores, pglof.template_directory, pglof.template_outliers,
+    pglof.visible, pglof.unrecorded TO PUBLIC;
+GRANT SELECT, UPDATE (options, reads, attnums, source_oid, tile_size, generation, dimensions,
+    variant, fingerprint, is_inherited, rows, outliers, refreshed_at, stage_rows, stage_seconds)
 ON pglof.owned TO PUBLIC;
 GRANT SELECT, UPDATE (definition) ON pglof.trackable TO PUBLIC;
 GRANT SELECT, UPDATE (rebuild) ON pglof.refreshable TO PUBLIC;
@@ -62,6 +63,7 @@ BEGIN
             END IF;
             PERFORM pglof.share_log(t.id, t.owner);
         END IF;
+        PERFORM pglof.follow_partitions(t.id);
     END LOOP;
 END $$;
 
@@ -77,7 +79,7 @@ DO $$
 BEGIN
     CREATE EVENT TRIGGER pglof ON ddl_command_end
     WHEN TAG IN ('ALTER TABLE', 'ALTER VIEW', 'ALTER MATERIALIZED VIEW', 'ALTER FOREIGN TABLE',
-                 'CREATE VIEW', 'GRANT', 'REVOKE')
+                 'CREATE TABLE', 'CREATE VIEW', 'GRANT', 'REVOKE')
     EXECUTE FUNCTION pglof.follow_ddl();
     ALTER EVENT TRIGGER pglof ENABLE ALWAYS;
 EXCEPTION WHEN insufficient_privilege THEN NULL;

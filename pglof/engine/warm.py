@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 
 from pglof.engine.analysis import explanation
@@ -12,7 +14,11 @@ from pglof.engine.methods import METHODS
 from pglof.engine.metrics import EUCLIDEAN, HAVERSINE, METRICS, with_signed_longitudes
 from pglof.engine.pipeline import Dataset, fit
 from pglof.engine.runtime.decimals import as_printed
+from pglof.engine.runtime.indexing import spans
+from pglof.engine.runtime.kernels import Ints
+from pglof.engine.runtime.runs import Runs
 from pglof.engine.scoring import baseline
+from pglof.engine.scoring.model import Model
 from pglof.engine.scoring.ranking import most_outlying_first
 from pglof.engine.search.neighbors import nearest
 from pglof.engine.search.product_search import search_products
@@ -20,8 +26,9 @@ from pglof.engine.settings import Settings
 from pglof.engine.texts import printing, scanning
 from pglof.engine.texts.column import Texts
 from pglof.engine.tiles import rings
-from pglof.engine.tiles.cutting import TiledModel
+from pglof.engine.tiles.cutting import TiledModel, addresses_for
 from pglof.engine.tiles.directory import Directory
+from pglof.engine.tiles.parts import Sheet
 from pglof.engine.tiles.tile_cache import Tiles
 from pglof.engine.tiles.tile_search import TileBaseline
 from pglof.spec.options import Options
@@ -40,17 +47,12 @@ def warm() -> None:
 
     model = fit(rows, Settings.of(Options(k=3, metric=HAVERSINE.name)))
     explanation.explain(model, points[:1], groups[:1])
-    tiled = TiledModel(model, 64)
-    most_outlying_first(tiled.scores().lof, tiled.addresses, None)
-    stored = list(tiled.parts())
-    tiles = Tiles(
-        model.fitted,
-        Directory(tiled.entries, tiled.groups),
-        lambda _, parts: [entry for entry in stored if entry[1] in parts],
-    )
+    addresses = addresses_for(model.layout, 64)
+    most_outlying_first(model.scores.lof, addresses, None)
+    tiles = _as_tiles(model, addresses)
     baseline.predict(TileBaseline(tiles), points[:2], groups[:2])
     added = HAVERSINE.embed(points[:2] / 2)[0]
-    rings.apply(tiles, tiled.addresses[:1], added, groups[:2], lambda: 99, 64)
+    rings.apply(tiles, addresses[:1], added, groups[:2], lambda: 99, 64)
 
     settings = Settings.of(Options(metric=HAVERSINE.name, threshold=1), for_check=True)
     columns = RegionColumns(["zone"], False, [Vocabulary()])
@@ -70,3 +72,26 @@ def warm() -> None:
     layout = fit(wide, Settings.of(Options(k=3, scale="minmax"))).layout
     queries = (wide.coordinates[:2], wide.groups[:2], layout.size)
     nearest(layout.forest, *queries, 3, EUCLIDEAN, search_products)
+
+
+def _as_tiles(model: Model, addresses: Ints) -> Tiles:
+    """The model's tiles, which are read from their stored form as they would be from tables."""
+
+    def read(sheet: Sheet, tiles: Ints, names: list[str]) -> Sheet:
+        places = (tiles[:, None] == sheet.tiles).argmax(axis=1)
+        columns = {
+            name: Runs(
+                runs.values[spans(runs.bounds[places], runs.sizes[places])], runs.sizes[places]
+            )
+            for name, runs in sheet.columns.items()
+            if name in names
+        }
+        return Sheet(tiles, sheet.groups[places], columns)
+
+    tiled = TiledModel(model, addresses)
+    (sheet,) = tiled.sheets(1 << 30)
+    pages = tiled.directory()
+    assert pages is not None
+    width, groups = model.layout.forest.points.shape[1], len(model.fitted.cutoffs)
+    directory = Directory(pages, groups, width, partial(read, pages))
+    return Tiles(model.fitted, directory, partial(read, sheet))

@@ -16,7 +16,7 @@ from pglof.database.building import by_regions, spill
 from pglof.database.building.outcome import Outcome
 from pglof.database.building.region_tasks import STEPS, Task
 from pglof.database.calls.refresh import refresh
-from pglof.database.stored import row_tables
+from pglof.database.stored import row_table, tables
 from pglof.database.stored.catalog import Tracked
 from pglof.database.stored.generation import Generation
 from pglof.engine.runtime.resources import cores, resources
@@ -101,16 +101,13 @@ class ClusterRunner:
 
     def prepare(self) -> None:
         with self.job.opened(snapshot=True) as stored:
+            spill.create_scratch(stored, self.job.done, "task text PRIMARY KEY, result text")
+            for name in tables.TABLES if stored.is_staged else ():
+                # No task looks up a row, so that table needs none of its indexes.
+                kept = "IDENTITY" if name == "rows" else "ALL"
+                like = f"LIKE {stored.tracked.schema}.{name} INCLUDING {kept}"
+                spill.create_scratch(stored, stored.table(name), like)
             by_regions.prepare(stored)
-            tables = {self.job.done: "task text PRIMARY KEY, result text"}
-            if stored.is_staged:
-                schema = stored.tracked.schema
-                tables |= {
-                    stored.table(name): f"LIKE {schema}.{name} INCLUDING IDENTITY"
-                    for name in ("rows", "scores")
-                }
-            for name, columns in tables.items():
-                spill.create_scratch(stored, name, columns)
 
     def run(self, task: Task, arguments: Sequence[Any]) -> list[Any]:
         self.progress(f"{STEPS[task]} ({len(arguments)} tasks)")
@@ -145,14 +142,11 @@ def _work(job: Job, task: Task, number: int, argument: _Opaque) -> Any:
 def _build(stored: Generation, dask: distributed.Client, dsn: str, progress: Progress) -> Outcome:
     """Workers commit as they go, but readers see none of it until the caller commits.
 
-    Tiles are hidden by having the new generation's number. In the first build, rows and scores go
-    straight into their tables, since the views show nothing yet. In a later build they wait in
-    scratch tables, and are copied over at the end.
+    In the first build, all goes straight into the stored tables, since the views show nothing yet.
+    In a later build it waits in scratch tables, and is copied over at the end.
     """
     db, tracked, budget = stored.db, stored.tracked, resources()
-    is_first = tracked.generation is None and not row_tables.has_nowhere(stored)
-    if is_first:
-        row_tables.clear(stored)
+    is_first = tracked.generation is None and tables.are_empty(stored)
     workers = dask.scheduler_info(n_workers=-1)["workers"].values()
     # A task may use half of its thread's share, because Dask pauses a worker well before its limit.
     shares = [w["memory_limit"] // (2 * w["nthreads"]) for w in workers if w["memory_limit"]]
@@ -166,5 +160,13 @@ def _build(stored: Generation, dask: distributed.Client, dsn: str, progress: Pro
     outcome = by_regions.build_by_regions(target, runner)
     progress("Indexing and committing")
     if not is_first:
-        row_tables.publish(target)
+        _publish(target, stored)
     return outcome
+
+
+def _publish(staged: Generation, real: Generation) -> None:
+    tables.clear(real)
+    for name in tables.TABLES:
+        columns = row_table.row_columns(real) if name == "rows" else "*"
+        target = f"{real.table(name)} ({columns})" if name == "rows" else real.table(name)
+        real.db.rows(f"INSERT INTO {target} SELECT {columns} FROM {staged.table(name)}")

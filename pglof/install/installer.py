@@ -116,6 +116,11 @@ def _upgrade(
         tables_change = earlier.revision != installation.revision
         with replacing.replacing(connection, schema, wanted, tables_change):
             _apply(connection, wrapped, installation, earlier)
+        if tables_change:
+            # The engine takes a while to import, and no other install needs it.
+            from pglof.install.upgrade.tracked_views import redefine_tracked_views
+
+            redefine_tracked_views(connection, progress)
 
     wanted = replacing.rehearse(connection, schema, install_afresh)
     progress("Installing the SQL functions")

@@ -15,14 +15,15 @@ DECLARE
     source_types oid[] := ARRAY(SELECT pglof.type_parts(
         ARRAY(SELECT a.atttypid FROM pg_attribute AS a WHERE a.attrelid = t.source)));
 BEGIN
-    -- All five inner views exist.
-    RETURN (SELECT count(*) = 5 FROM pglof.views_of(t.id) WHERE is_inner)
+    -- All the inner views exist.
+    RETURN (SELECT count(*) FROM pglof.views_of(t.id) WHERE is_inner)
+        = cardinality(pglof.stored_names())
     -- Each relation with one of pglof's names is of the right kind, and belongs to the former owner
     -- or the new one.
     AND NOT EXISTS (
         SELECT FROM pg_class AS c
         WHERE c.relnamespace = to_regnamespace('pglof_' || t.id)
-          AND c.relname ~ '^(shared_)?(rows|scores|groups|directory|tiles|changes)$'
+          AND regexp_replace(c.relname, '^shared_', '') = ANY (pglof.stored_names() || '{changes}')
           AND (c.relowner NOT IN (t.owner, pglof.owner_of(t.source))
                OR c.relkind <> CASE WHEN starts_with(c.relname, 'shared_') THEN 'v' ELSE 'r' END))
     -- There is no trigger, default, check, policy, statistics object or publication.

@@ -1,4 +1,4 @@
--- The event trigger's function, which hears of each ALTER, GRANT and REVOKE.
+-- The event trigger's function, which hears of each ALTER, GRANT, REVOKE and new partition.
 
 -- Follows a GRANT or a REVOKE, whose object PostgreSQL does not report, or a change to a table that
 -- the source reads. The statement may come from a role that has nothing to do with the view. So
@@ -79,9 +79,19 @@ LANGUAGE plpgsql SECURITY DEFINER SET search_path = pg_catalog, pg_temp AS $$
 DECLARE
     altered oid[] := ARRAY(SELECT c.objid FROM pg_event_trigger_ddl_commands() AS c
                            WHERE c.classid = 'pg_class'::regclass);
-    concerned integer[] := pglof.concerned(TG_TAG, altered);
+    concerned integer[] :=
+        CASE TG_TAG WHEN 'CREATE TABLE' THEN '{}' ELSE pglof.concerned(TG_TAG, altered) END;
     t pglof.records;
 BEGIN
+    IF TG_TAG IN ('CREATE TABLE', 'ALTER TABLE') THEN
+        -- A partition is either created, or attached or detached by altering its parent.
+        PERFORM pglof.follow_partitions(tracked) FROM (
+            SELECT DISTINCT unnest(pglof.shortlist(pg_partition_root(relation)))
+            FROM unnest(altered) AS relation
+            WHERE pg_partition_root(relation) IS NOT NULL AND (TG_TAG = 'CREATE TABLE'
+                  OR (SELECT c.relkind = 'p' FROM pg_class AS c WHERE c.oid = relation))
+        ) AS roots(tracked);
+    END IF;
     IF concerned = '{}' THEN
         RETURN;
     END IF;

@@ -97,6 +97,11 @@ LANGUAGE sql STABLE ROWS 5 SET search_path = pg_catalog, pg_temp AS $$
     WHERE c.relname ~ '^changes_\d+$' AND c.relnamespace = 'pglof'::regnamespace
 $$;
 
+-- The tables that every tracked view has. Each also has an inner view, named shared_ and its name.
+CREATE OR REPLACE FUNCTION pglof.stored_names() RETURNS text[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN '{rows,groups,points,lists,scores,directory,outliers}'::text[];
+
 -- Returns pglof's tables and sequences in the schema pglof_N, where the owner may also keep other
 -- objects. Scratch tables are recognised by being unlogged, and the rest by name.
 CREATE OR REPLACE FUNCTION pglof.stored_relations(tracked integer)
@@ -112,7 +117,6 @@ BEGIN
     FROM pg_depend AS d, LATERAL (SELECT * FROM pg_class WHERE oid = d.objid OFFSET 0) AS c
     WHERE (d.refclassid, d.refobjid) = ('pg_namespace'::regclass, storage)
       AND d.classid = 'pg_class'::regclass AND c.relkind IN ('r', 'S')
-      AND (c.relpersistence = 'u' OR c.relname IN (
-          'rows', 'scores', 'groups', 'directory', 'tiles', 'changes',
-          'generations', 'pages', 'rows_serial_seq'));
+      AND (c.relpersistence = 'u' OR c.relname = ANY (pglof.stored_names())
+           OR c.relname IN ('changes', 'generations', 'tile_ids', 'rows_serial_seq'));
 END $$;

@@ -44,7 +44,7 @@ WHERE l.owner IS NOT NULL;
 -- instead of at every place that uses their result.
 CREATE OR REPLACE VIEW pglof.visible WITH (security_barrier) AS
 SELECT t.id, t.format, t.source, t.view, t.options, t.reads, t.key_count, t.attnums, t.source_oid,
-       t.watched, t.finds_metric, t.tile_size, t.generation, t.dimensions, t.srid, t.fingerprint,
+       t.watched, t.finds_metric, t.tile_size, t.generation, t.dimensions, t.variant, t.fingerprint,
        t.is_inherited, t.is_ended, t.refreshed_at,
        CASE WHEN a.may_read THEN t.rows END AS rows,
        CASE WHEN a.may_read THEN t.outliers END AS outliers,
@@ -118,8 +118,7 @@ RETURNS TABLE (view regclass, is_inner boolean)
 LANGUAGE sql STABLE ROWS 8 SET search_path = pg_catalog, pg_temp AS $$
     SELECT DISTINCT v.oid::regclass,
            v.relnamespace = to_regnamespace('pglof_' || tracked)
-           AND v.relname IN ('shared_rows', 'shared_scores', 'shared_groups', 'shared_directory',
-                             'shared_tiles')
+           AND v.relname IN (SELECT 'shared_' || unnest(pglof.stored_names()))
     FROM pglof.stored_relations(tracked) AS stored
     JOIN pg_depend AS d ON (d.refclassid, d.refobjid) = ('pg_class'::regclass, stored.relation)
     JOIN pg_rewrite AS r ON (r.tableoid, r.oid) = (d.classid, d.objid)

@@ -22,6 +22,13 @@ BEGIN
         HINT = 'Try again when it has ended; pg_stat_activity shows it.';
 END $$;
 
+-- Runs a statement whose warnings would mean nothing to a user.
+CREATE OR REPLACE FUNCTION pglof.quietly(statement text) RETURNS void
+LANGUAGE plpgsql SET search_path = pg_catalog, pg_temp SET client_min_messages = error AS $$
+BEGIN
+    EXECUTE statement;
+END $$;
+
 -- Runs a query as a tracked view's owner, because the query may run that owner's code (views,
 -- casts, checks, triggers). SET ROLE would be unsafe: the code could reset the role, or leave a
 -- deferred trigger behind. REFRESH MATERIALIZED VIEW runs as the view's owner and forbids both.

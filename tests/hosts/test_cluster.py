@@ -18,7 +18,8 @@ from tests.support.tables import assert_equals_fresh, load
 
 LEFTOVERS = """
 SELECT (SELECT count(*) FROM pg_class WHERE relpersistence = 'u'),
-       (SELECT count(DISTINCT generation) FROM pglof_1.tiles)
+       (SELECT count(*) FROM pglof_1.points
+        WHERE tile NOT IN (SELECT address >> 8 FROM pglof_1.rows))
 """
 
 
@@ -50,7 +51,7 @@ def test_a_cluster_builds_and_rebuilds_what_one_machine_would(client, dask, opti
         stages = cluster.rebuild(client, "sites", dask.scheduler.address)
         assert stages.columns["stage"] == ["neighbors", "k_distance", "lrd", "lof"]
         assert_equals_fresh(client, "sites_lof")
-        assert client.sql(LEFTOVERS).fetchone() == (0, 1)
+        assert client.sql(LEFTOVERS).fetchone() == (0, 0)
         client.sql("UPDATE sites SET lat = lat / 2 WHERE id % 2000 = 1")
         assert max(client.call("refresh").columns["rows_changed"]) < 3000
         assert_equals_fresh(client, "sites_lof")
@@ -131,7 +132,7 @@ def test_a_client_that_dies_leaves_the_old_scores_and_the_next_run_clears_up(cli
     assert client.sql(LEFTOVERS).fetchone()[0] > 0
     client.call("refresh")
     assert_equals_fresh(client, "sites_lof")
-    assert client.sql(LEFTOVERS).fetchone() == (0, 1)
+    assert client.sql(LEFTOVERS).fetchone() == (0, 0)
 
 
 def test_a_failed_task_logs_no_password(managed_dsn, dask, server):

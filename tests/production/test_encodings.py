@@ -111,7 +111,7 @@ def test_names_and_keys_outside_ascii_are_tracked(encoded, limit):
     encoded.execute(f"UPDATE pglof.owned SET tile_size = 32; SELECT lof_refresh({SOURCE})")
     encoded.execute("RESET pglof.max_memory")
     by_regions = (
-        f"SELECT is_called FROM pglof_{value(encoded, 'SELECT id FROM pglof.visible')}.pages"
+        f"SELECT is_called FROM pglof_{value(encoded, 'SELECT id FROM pglof.visible')}.tile_ids"
     )
     assert value(encoded, by_regions) == (limit != "1GB")
     encoded.execute(

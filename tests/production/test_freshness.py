@@ -291,7 +291,7 @@ def test_forced_row_level_security_and_timeouts_show_in_the_status(owner, connec
     owner.execute("ALTER TABLE sites NO FORCE ROW LEVEL SECURITY")
     holder = connect()
     with holder.transaction(), pytest.raises(psycopg.errors.QueryCanceled):
-        holder.execute("LOCK pglof_1.tiles")
+        holder.execute("LOCK pglof_1.lists")
         with owner.transaction():
             owner.execute("SET LOCAL statement_timeout = 1500")
             owner.execute("SELECT lof_refresh('sites')")
@@ -313,7 +313,7 @@ def test_a_build_by_regions_says_what_a_build_in_memory_says(client, duplicates)
     client.messages.clear()
     client.sql("SET pglof.max_memory = '2MB'")
     client.call("refresh", source="sites", rebuild=True)
-    assert value(client.connection, "SELECT is_called FROM pglof_1.pages")
+    assert value(client.connection, "SELECT is_called FROM pglof_1.tile_ids")
     assert client.messages == in_memory and len(in_memory) == 3
     assert "3 in a group with too few locations" in in_memory[0].text
 

@@ -7,7 +7,7 @@ from tests.support.smoke import value
 COLUMNS = "(id int PRIMARY KEY, lat float8, lon float8, note text)"
 _LEFTOVERS = r"""
 SELECT nspname::text FROM pg_namespace WHERE nspname LIKE 'pglof\_%'
-UNION ALL SELECT relname FROM pg_class WHERE relname ~ '^(changes|pending|refresh)_\d|_lof'
+UNION ALL SELECT relname FROM pg_class WHERE relname ~ '^(changes|pending|refresh)_\d|_lof(?!_idx)'
 UNION ALL SELECT tgname FROM pg_trigger WHERE tgname LIKE 'pglof%'
 UNION ALL SELECT view::text FROM lof_status
 """

@@ -8,7 +8,7 @@ from pglof.database.building.by_regions import WHOLE_TABLE_HINT, Serial, build_b
 from pglof.database.building.in_memory import build_in_memory
 from pglof.database.building.outcome import Outcome
 from pglof.database.source.rows import RowReader
-from pglof.database.stored import row_tables
+from pglof.database.stored import tables
 from pglof.database.stored.generation import Generation
 from pglof.engine.runtime.resources import MemoryLimitError, released, resources
 
@@ -18,7 +18,6 @@ Builder = Callable[[Generation], Outcome]
 
 def build(stored: Generation) -> Outcome:
     source = stored.source
-    row_tables.clear(stored)
     guess = source.relation.estimated_rows * RowReader(source).row_bytes
     if guess < resources().max_memory or not source.settings.is_local:
         try:
@@ -28,4 +27,5 @@ def build(stored: Generation) -> Outcome:
             if not source.settings.is_local:
                 error.hint = WHOLE_TABLE_HINT
                 raise
+    tables.clear(stored)
     return build_by_regions(stored, Serial(stored))

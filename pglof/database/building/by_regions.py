@@ -16,7 +16,7 @@ from pglof.database.building import region_tasks, spill
 from pglof.database.building.outcome import Outcome
 from pglof.database.building.region_tasks import Task
 from pglof.database.source.rows import RowReader
-from pglof.database.stored import group_table, tile_tables
+from pglof.database.stored import group_table, outlier_table, tile_tables
 from pglof.database.stored.generation import Generation
 from pglof.engine import pipeline
 from pglof.engine.metrics import SCORABLE
@@ -24,9 +24,8 @@ from pglof.engine.runtime.resources import released
 from pglof.engine.scoring.layout import GroupSizes
 from pglof.engine.scoring.model import STAGES
 from pglof.engine.search.locations import find_locations
-from pglof.engine.tiles import tile_stages
-from pglof.engine.tiles.cutting import Regions, cut_regions
-from pglof.engine.tiles.directory import OUTLIERS
+from pglof.engine.tiles.outliers import update_cutoffs
+from pglof.engine.tiles.regions import Regions, cut_regions
 from pglof.spec.errors import LofError
 
 _SAMPLES_PER_REGION = 400
@@ -95,12 +94,11 @@ def build_by_regions(stored: Generation, runner: Runner) -> Outcome:
 def _apply_contamination(stored: Generation, made: list[dict[str, Any]]) -> int:
     """Find each group's cut-off, which needs all of its regions. Gives the number of outliers."""
     every_group = np.concatenate([np.empty(0, np.int64), *(region["groups"] for region in made)])
-    tiles, ids = opened = tile_tables.open_tiles(stored, every_group, stored.source.settings)
-    before = tiles.directory.copy()
-    tile_stages.update_cutoffs(tiles)
-    tile_tables.save_tiles(stored, opened, before)
-    group_table.save_fitted(stored, ids, tiles.fitted)
-    return int(tiles.directory.entries[:, OUTLIERS].sum())
+    with stored.probing():
+        tiles, ids = tile_tables.open_tiles(stored, every_group, stored.source.settings)
+        outliers = update_cutoffs(tiles)
+        group_table.save_fitted(stored, ids, tiles.fitted)
+        return outlier_table.save_outliers(stored, outliers)
 
 
 def _group_sizes(made: list[dict[str, Any]]) -> GroupSizes:

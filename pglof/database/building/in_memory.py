@@ -6,37 +6,65 @@ import time
 
 import numpy as np
 
+from pglof.database.building.former_rows import former_rows
 from pglof.database.building.outcome import Outcome
 from pglof.database.source.rows import RowReader
-from pglof.database.stored import group_table, row_tables, tile_tables
+from pglof.database.stored import group_table, outlier_table, row_table, tables, tile_tables
 from pglof.database.stored.generation import Generation
-from pglof.database.stored.row_tables import NOWHERE
 from pglof.database.stored.stored_columns import stored_fields
+from pglof.database.stored.tile_tables import Writing
 from pglof.engine import pipeline
+from pglof.engine.runtime.indexing import taken
+from pglof.engine.runtime.kernels import Ints
 from pglof.engine.runtime.resources import resources
 from pglof.engine.scoring.model import STAGES
-from pglof.engine.tiles.cutting import TiledModel
-from pglof.engine.tiles.directory import OUTLIERS
+from pglof.engine.tiles.addresses import NOWHERE
+from pglof.engine.tiles.cutting import TiledModel, addresses_for
 
 
 def build_in_memory(stored: Generation) -> Outcome:
-    """Raises MemoryLimitError, before it writes anything, if the source does not fit."""
+    """Write only what differs from what is stored.
+
+    Nothing that is stored is trusted: every stage is computed from the source. Raises
+    MemoryLimitError if the source is too large.
+    """
     source, started = stored.source, time.perf_counter()
     rows = RowReader(source, stored_fields(source)).all()
-    resources().plan(40 * len(rows.groups), f"storing the stages of {source.label}")
+    resources().plan(80 * len(rows.groups), f"storing the stages of {source.label}")
+    former = former_rows(stored, rows.columns)
     reading = time.perf_counter() - started
-    dataset = rows.named(source.label)
-    model = pipeline.fit(dataset, source.settings, source.db, must_score=False)
+    model = pipeline.fit(rows.named(source.label), source.settings, source.db, must_score=False)
     model.seconds[0] += reading
 
-    tiled, ids = TiledModel(model, stored.tracked.tile_size), np.arange(dataset.group_count)
-    group_table.add_groups(stored, 0, rows.labels)
-    group_table.save_fitted(stored, ids, model.fitted)
-    tile_tables.write_parts(stored, tiled.parts())
-    tile_tables.write_directory(stored, tiled.entries, ids[tiled.groups])
+    layout = model.layout
+    addresses = addresses_for(layout, stored.tracked.tile_size, former and former.addresses)
     # A row with no location has -1, and so takes the last entry.
-    addresses = np.append(tiled.addresses, NOWHERE)[model.layout.location]
-    row_tables.write_rows(stored, rows.columns, addresses)
-    row_tables.write_scores(stored, tiled.scores(), ids)
-    placed, outliers = int(model.layout.copies.sum()), int(tiled.entries[:, OUTLIERS].sum())
-    return Outcome(len(addresses), outliers, [placed] * len(STAGES), model.seconds)
+    row_addresses = taken(np.append(addresses, NOWHERE), layout.location)
+    emptied, written = former.differences(row_addresses) if former else (addresses[:0], None)
+    if written is None or 2 * len(written) > len(row_addresses):
+        tables.clear(stored)
+        emptied, written = addresses[:0], None
+    with stored.probing():
+        ids = group_table.replace_groups(stored, rows.labels)
+        group_table.save_fitted(stored, ids, model.fitted)
+        writing = Writing.NEW if written is None else Writing.WHOLE
+        outliers = _write_tiles(stored, TiledModel(model, addresses), ids, writing)
+        stored.delete("rows", "address", emptied)
+        row_table.write_rows(stored, rows.columns, row_addresses, written)
+    placed = int(layout.copies.sum())
+    return Outcome(len(row_addresses), outliers, [placed] * len(STAGES), model.seconds)
+
+
+def _write_tiles(stored: Generation, tiled: TiledModel, group_ids: Ints, writing: Writing) -> int:
+    """Gives the number of outlying rows."""
+    for table in tile_tables.OF_TILES:
+        tile_tables.delete_others(stored, table, tiled.window.tiles)
+    for sheet in tiled.sheets(tile_tables.sheet_bytes()):
+        tile_tables.write_sheet(stored, sheet, group_ids, writing)
+    pages = tiled.directory()
+    tile_tables.delete_others(stored, "directory", pages.tiles if pages else tiled.window.tiles)
+    if pages:
+        tile_tables.write_sheet(stored, pages, group_ids, writing)
+    outliers = tiled.outliers()
+    outlier_table.save_outliers(stored, outliers, is_whole=True)
+    return int(outliers.copies.sum())

@@ -11,25 +11,27 @@ import numpy as np
 from pglof.database.building import spill
 from pglof.database.source.rows import RowReader
 from pglof.database.source.source import Source
-from pglof.database.stored import group_table, row_tables, tile_tables
+from pglof.database.stored import group_table, outlier_table, row_table, tile_tables
 from pglof.database.stored.generation import Generation
-from pglof.database.stored.row_tables import NOWHERE
 from pglof.database.stored.stored_columns import stored_fields
-from pglof.database.stored.tile_tables import PAGE
+from pglof.database.stored.tile_tables import Writing
 from pglof.engine.metrics import SCORABLE
 from pglof.engine.runtime.damage import DamagedError
-from pglof.engine.runtime.indexing import offsets, spans
-from pglof.engine.runtime.kernels import Ints
+from pglof.engine.runtime.indexing import cut, offsets
+from pglof.engine.runtime.kernels import Floats, Ints
 from pglof.engine.runtime.resources import resources
+from pglof.engine.runtime.runs import Runs
 from pglof.engine.scoring import diagnosis
 from pglof.engine.search.locations import find_locations
 from pglof.engine.search.neighbors import nearest_unsorted
 from pglof.engine.search.tree import cells, plant
 from pglof.engine.tiles import tile_stages
-from pglof.engine.tiles.cutting import Regions
-from pglof.engine.tiles.directory import make_entries
-from pglof.engine.tiles.packing import SLOT_BITS, Part, encode
-from pglof.engine.tiles.tile_cache import Tiles, Window
+from pglof.engine.tiles.addresses import NOWHERE, Window, tiles_of
+from pglof.engine.tiles.directory import make_entries, paged
+from pglof.engine.tiles.outliers import outliers_in
+from pglof.engine.tiles.parts import LISTS, Form, Part, Sheet
+from pglof.engine.tiles.regions import Regions
+from pglof.engine.tiles.tile_cache import Tiles
 
 # A task takes the generation to write, the source as of the build's snapshot, and an argument.
 # It gives a value that JSON can hold.
@@ -53,9 +55,7 @@ def scatter(stored: Generation, source: Source, argument: tuple[str, Regions]) -
         points, cause = source.settings.metric.embed(rows.coordinates)
         groups = group_table.group_ids(stored, rows.labels, add=True).astype(np.int32)[rows.groups]
         good, bad = np.flatnonzero(cause == SCORABLE), np.flatnonzero(cause != SCORABLE)
-        row_tables.write_rows(
-            stored, [column[bad] for column in rows.columns], np.full(len(bad), NOWHERE)
-        )
+        row_table.write_rows(stored, rows.columns, np.full(len(cause), NOWHERE), bad)
         chunk = spill.Chunk(points, groups, rows.columns).taken(good)
         spill.write(stored, chunk, regions.of(chunk.points, chunk.groups), regions.total)
         causes += diagnosis.count_causes(cause)
@@ -86,70 +86,80 @@ def make_tiles(stored: Generation, _: Source, region: int) -> dict[str, Any] | N
         points, np.arange(len(points), dtype=np.int32), numbers.astype(np.int32), len(ids)
     )
     bounds, copies = cells(forest, stored.tracked.tile_size), copies[forest.order]
-    # The region takes whole pages of tile ids, so that no other task writes to its directory pages.
-    pages = stored.db.rows(
-        "SELECT nextval($1::text) AS page FROM generate_series(1, $2::bigint)",
-        f"{stored.tracked.schema}.pages",
-        -(-(len(bounds) - 1) // PAGE),
+    tiles = stored.db.rows(
+        "SELECT nextval($1::text) AS id FROM generate_series(1, $2::bigint)",
+        f"{stored.tracked.schema}.tile_ids",
+        len(bounds) - 1,
     )
-    firsts = np.array([row["page"] for row in pages]) * PAGE
-    tiles = spans(firsts, np.full(len(firsts), PAGE))[: len(bounds) - 1]
-    parts = (
-        (tile, int(part), encode(values[lo:hi]))
-        for tile, lo, hi in zip(tiles.tolist(), bounds, bounds[1:], strict=False)
-        for part, values in ((Part.POINTS, forest.points), (Part.COPIES, copies))
+    window = Window(
+        np.array([tile["id"] for tile in tiles]), np.diff(bounds), forest.groups[bounds[:-1]]
     )
-    tile_tables.write_parts(stored, parts)
-    entries = make_entries(tiles, bounds, forest.points, copies, np.zeros(len(copies)))
-    tile_tables.write_directory(stored, entries, ids[forest.groups[bounds[:-1]]])
-    addresses = spans(tiles << SLOT_BITS, np.diff(bounds))
+    _write_locations(stored, window, forest.points, copies, ids)
+    addresses = window.addresses
     for chunk in spill.read(stored, region, batch, with_columns=True):
         numbers = np.searchsorted(ids, chunk.groups).clip(0, len(ids) - 1)
         size = metric.sizes(chunk.points)
         own = nearest_unsorted(forest, chunk.points, numbers.astype(np.int32), size, 1, metric).own
         if (own < 0).any():
             raise DamagedError
-        row_tables.write_rows(stored, chunk.columns, addresses[own])
+        row_table.write_rows(stored, chunk.columns, addresses[own])
     return {
-        "tiles": tiles.tolist(),
+        "tiles": window.tiles.tolist(),
         "groups": ids.tolist(),
         "locations": np.diff(forest.bounds).tolist(),
         "rows": np.diff(offsets(copies)[forest.bounds]).tolist(),
     }
 
 
+def _write_locations(
+    stored: Generation, window: Window, points: Floats, copies: Ints, group_ids: Ints
+) -> None:
+    """The tiles get directory pages of their own, which no other task then writes to."""
+    form, bounds = Form(stored.width, stored.source.settings.ks), window.bounds
+    values = {Part.POINTS: points, Part.COPIES: copies}
+    weights = form.slot_bytes(values) * window.slots
+    for places in cut(np.arange(len(weights)), weights, tile_tables.sheet_bytes()):
+        span = slice(bounds[places[0]], bounds[places[-1] + 1])
+        parts = {part: Runs(each[span], window.slots[places]) for part, each in values.items()}
+        sheet = Sheet(window.tiles[places], window.tile_groups[places], form.encoded(parts))
+        tile_tables.write_sheet(stored, sheet, group_ids, Writing.NEW)
+    entries = make_entries(window, points, copies, np.zeros(len(copies)))
+    tile_tables.write_sheet(stored, paged(entries), group_ids, Writing.NEW)
+
+
 @contextmanager
-def _opened(stored: Generation, region: dict[str, Any]) -> Iterator[tuple[Tiles, Window, Ints]]:
-    """Open a region's tiles for one stage, and then save them."""
-    opened = tile_tables.open_tiles(stored, np.array(region["groups"]), stored.source.settings)
-    tiles, ids = opened
-    before, window = tiles.directory.copy(), Window(tiles.directory, np.array(region["tiles"]))
-    yield tiles, window, ids
-    tile_tables.save_tiles(stored, opened, before)
+def _opened(
+    stored: Generation, region: dict[str, Any], *parts: Part
+) -> Iterator[tuple[Tiles, Window]]:
+    """Open a region's tiles to fill those of the parts that they have, and then save them."""
+    with stored.probing():
+        opened = tile_tables.open_tiles(stored, np.array(region["groups"]), stored.source.settings)
+        tiles, ids = opened.tiles, np.array(region["tiles"])
+        tiles.begin(ids, *(part for part in parts if part in tiles.form.parts))
+        yield tiles, tiles.window(ids)
+        tile_tables.save_tiles(stored, opened)
 
 
 def search_region(stored: Generation, _: Source, region: dict[str, Any]) -> int:
     """Gives the number of points that it read from other regions."""
-    with _opened(stored, region) as (tiles, window, _ids):
-        tiles.begin(window, Part.LISTS, Part.RADII, Part.K_DISTANCE)
+    with _opened(stored, region, *LISTS, Part.RADII, Part.K_DISTANCE) as (tiles, window):
         named = tile_stages.update_lists(tiles, window.addresses)
         tile_stages.update_k_distance(tiles, window.addresses, named)
-        return int(tiles.window(named.names).bounds[-1] - window.bounds[-1])
+        return int(tiles.window(tiles_of(named.names)).slots.sum() - window.slots.sum())
 
 
 def lrd_region(stored: Generation, _: Source, region: dict[str, Any]) -> None:
-    with _opened(stored, region) as (tiles, window, _ids):
-        tiles.begin(window, Part.LRD)
+    with _opened(stored, region, Part.LRD) as (tiles, window):
         tile_stages.update_lrd(tiles, window.addresses)
 
 
 def lof_region(stored: Generation, _: Source, region: dict[str, Any]) -> int:
-    with _opened(stored, region) as (tiles, window, ids):
-        tiles.begin(window, Part.LOF)
-        scores = tile_stages.update_lof(tiles, window.addresses)[1]
-        row_tables.write_scores(stored, scores, ids)
-        tile_stages.count_outliers(tiles, window.tiles)
-    return int(scores.copies[scores.lof > stored.source.settings.threshold].sum())
+    """Gives the number of outlying rows, unless that depends on the other regions."""
+    with _opened(stored, region, *tile_stages.SCORE_PARTS) as (tiles, window):
+        tile_stages.update_lof(tiles, window.addresses)
+        if tiles.settings.contamination is not None:
+            return 0
+        return outlier_table.save_outliers(stored, outliers_in(tiles, window.tiles))
 
 
 STEPS: dict[Task, str] = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import io
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,12 @@ import numpy as np
 from pglof.database.source.source import Source
 from pglof.database.stored.generation import Generation
 from pglof.database.wire.connection import as_json
-from pglof.database.wire.fields import NULLS, Values, batch_bytes, unnested
+from pglof.database.wire.fields import NULLS, Values, as_runs, batch_bytes, unnested
 from pglof.engine.metrics import LARGEST
 from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.indexing import grouped
 from pglof.engine.runtime.kernels import Floats, Index
+from pglof.engine.texts.column import Texts
 from pglof.spec.utf8 import as_bytes, from_bytes
 
 _BLOCKS_PER_PIECE = 1 << 14
@@ -49,7 +50,7 @@ def create(stored: Generation) -> None:
     stored.db.rows(
         f"ALTER TABLE {name} ALTER places SET STORAGE EXTERNAL, ALTER rest SET STORAGE EXTERNAL;"
         f"CREATE INDEX ON {name} (region);"
-        f"SELECT setval('{stored.tracked.schema}.pages', 1, false)"
+        f"SELECT setval('{stored.tracked.schema}.tile_ids', 1, false)"
     )
 
 
@@ -80,8 +81,8 @@ def write(stored: Generation, chunk: Chunk, regions: Index, total: int) -> None:
             {
                 "region": filled,
                 "count": np.diff(bounds)[filled],
-                "places": [_saved([part.points, part.groups]) for part in parts],
-                "rest": [_saved(part.columns) for part in parts],
+                "places": as_runs([_saved([part.points, part.groups]) for part in parts]),
+                "rest": as_runs([_saved(part.columns) for part in parts]),
             }
         )
         stored.db.rows(f"INSERT INTO {table(stored)} SELECT * FROM {source} AS u", *parameters)
@@ -113,7 +114,7 @@ def read(stored: Generation, region: int, batch: int, with_columns: bool) -> Ite
         yield Chunk(points, groups.astype(np.int32).reshape(len(points)), columns)
 
 
-def _saved(arrays: list[Values]) -> bytes:
+def _saved(arrays: Sequence[Values | Texts]) -> bytes:
     """Pickle is not used, because the table's owner could swap in one that runs code in the server.
 
     Each process has its own values for NULL, so each array is followed by the places of its NULLs.
@@ -121,7 +122,7 @@ def _saved(arrays: list[Values]) -> bytes:
     file = io.BytesIO()
     for array in arrays:
         nulls = np.empty(0, np.int64)
-        if array.dtype == object:
+        if isinstance(array, Texts) or array.dtype == object:
             array = np.frombuffer(as_bytes(as_json(array.tolist())), np.uint8)
         elif array.dtype.str[1:] in NULLS:
             nulls = np.flatnonzero(array == NULLS[array.dtype.str[1:]])

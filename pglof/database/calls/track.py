@@ -172,7 +172,8 @@ def _create(
     schema, owner = tracked.schema, facts["owner"]
     tables.create_tables(db, tracked, source)
     statements = []
-    for name, (query, comment) in zip(names, views.definitions(tracked, source), strict=True):
+    queries, comments = views.definitions(db, tracked), views.comments(source.relation.name)
+    for name, query, comment in zip(names, queries, comments, strict=True):
         statements += [
             f"CREATE VIEW {name} AS {query}",
             f"COMMENT ON VIEW {name} IS {literal(comment)}",
@@ -182,7 +183,7 @@ def _create(
             *tables.TABLES,
             *(f"shared_{table}" for table in tables.TABLES),
             "generations",
-            "pages",
+            "tile_ids",
         ]
         statements += [f"ALTER TABLE {schema}.{name} OWNER TO {owner}" for name in inner]
         statements += [f"ALTER TABLE {name} OWNER TO {owner}" for name in names]

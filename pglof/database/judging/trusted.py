@@ -22,7 +22,8 @@ from pglof.engine.runtime.resources import resources
 from pglof.engine.scoring.baseline import Baseline
 from pglof.engine.settings import Settings
 from pglof.engine.tiles import rings
-from pglof.engine.tiles.packing import SLOT_BITS, Part
+from pglof.engine.tiles.addresses import SLOT_BITS
+from pglof.engine.tiles.parts import Part
 from pglof.engine.tiles.tile_cache import Tiles
 
 # The shape of a tracked view's groups is taken from about _SAMPLE locations in all. Where there are
@@ -71,16 +72,16 @@ def stored(scored: StoredSource, claims: list[Field], labels: Labels) -> Trusted
 
 def _sampled(tiles: Tiles, is_needed: bool) -> Sites:
     """Some locations of each group, spread evenly over its tiles' slots."""
-    directory = tiles.directory
-    order = np.argsort(directory.groups, kind="stable")
-    sizes = np.bincount(directory.groups, directory.slots).astype(np.int64)
-    most = max(_SAMPLE // max(len(sizes), 1), _SAMPLE_OF_GROUP) if is_needed else 0
+    window = tiles.window(tiles.directory.tiles_in(np.full(len(tiles.fitted.ks), is_needed))[0])
+    order = np.argsort(window.tile_groups, kind="stable")
+    sizes = np.bincount(window.tile_groups, window.slots).astype(np.int64)
+    most = max(_SAMPLE // max(len(sizes), 1), _SAMPLE_OF_GROUP)
     counts = np.minimum(sizes, most)
     groups = np.repeat(np.arange(len(sizes)), counts)
     within = spans(np.zeros_like(counts), counts) * sizes[groups] // counts[groups]
-    chosen, bounds = offsets(sizes)[groups] + within, offsets(directory.slots[order])
+    chosen, bounds = offsets(sizes)[groups] + within, offsets(window.slots[order])
     tile = np.searchsorted(bounds, chosen, "right") - 1
-    addresses = (directory.ids[order[tile]] << SLOT_BITS) + chosen - bounds[tile]
+    addresses = (window.tiles[order[tile]] << SLOT_BITS) + chosen - bounds[tile]
     points, copies = tiles.gather(addresses, Part.POINTS, Part.COPIES)
     return Sites(points[copies > 0], groups[copies > 0].astype(np.int32), [])
 

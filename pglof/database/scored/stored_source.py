@@ -14,6 +14,7 @@ from pglof.database.source.source import Source
 from pglof.database.stored import group_table, tile_tables
 from pglof.database.stored.catalog import Tracked
 from pglof.database.stored.generation import Generation
+from pglof.database.stored.scored_rows import joined, stage
 from pglof.database.stored.stored_columns import key_match, stored_key, under_source_names
 from pglof.database.wire.fields import NULL_FLOAT, Field, unnested
 from pglof.engine.runtime.kernels import Floats, Index, Ints
@@ -36,7 +37,7 @@ class StoredSource:
         self.source, self._db, self._settings = source, source.db, settings
         self._stored = stored = _current_generation(tracked, source)
         self._rows, self._scores = stored.table("rows"), stored.table("scores")
-        self._joined = f"{self._rows} AS r JOIN {self._scores} AS s ON s.location = r.location"
+        self._scored = self._with_scores(self._rows)
         self._key = stored_key(source, "r")
         found = Freshness(**source.db.rows(_FRESHNESS, tracked.id)[0])
         if not found.is_fresh:
@@ -61,7 +62,7 @@ class StoredSource:
     def keys_at(self, locations: Ints) -> list[str | None]:
         asked, parameters = unnested({"address": locations})
         found = self._db.rows(
-            f"SELECT (SELECT {self._key.text} FROM {self._rows} AS r WHERE r.location = u.address "
+            f"SELECT (SELECT {self._key.text} FROM {self._rows} AS r WHERE r.address = u.address "
             f"ORDER BY {self._key.order} LIMIT 1) AS key FROM {asked} AS u",
             *parameters,
         )
@@ -70,8 +71,9 @@ class StoredSource:
     def rows_at(self, locations: Ints) -> Picked:
         asked, parameters = unnested({"place": np.arange(len(locations)), "address": locations})
         return self._pick(
-            f"SELECT DISTINCT ON (u.place) r.*, s.lof FROM {self._joined} JOIN {asked} AS u "
-            f"ON u.address = r.location ORDER BY u.place, {self._key.order}",
+            f"SELECT r.* FROM {asked} AS u, LATERAL (SELECT * FROM {self._scored} AS r "
+            f"WHERE r.address = u.address ORDER BY {self._key.order} LIMIT 1) AS r "
+            "ORDER BY u.place",
             *parameters,
         )
 
@@ -82,12 +84,11 @@ class StoredSource:
 
     @cached_property
     def totals(self) -> Totals:
-        finite = f"FROM {self._scores} WHERE lof < 'Infinity'"
+        finite = "FILTER (WHERE lof < 'Infinity')"
         found = self._db.rows(
-            f"SELECT t.rows, t.outliers, (SELECT min(lof) {finite}) AS lowest, "
-            f"(SELECT max(lof) {finite}) AS highest, (SELECT coalesce(sum(copies), 0) "
-            f"FROM {self._scores} WHERE lof IS NOT NULL)::bigint AS scored "
-            "FROM pglof.visible AS t WHERE t.id = $1::bigint",
+            f"SELECT t.rows, t.outliers, s.* FROM pglof.visible AS t, (SELECT min(lof) {finite} AS "
+            f"lowest, max(lof) {finite} AS highest, count(lof) AS scored FROM {self._scored} AS r) "
+            "AS s WHERE t.id = $1::bigint",
             self._stored.tracked.id,
         )
         return Totals(**found[0])
@@ -98,8 +99,8 @@ class StoredSource:
             raised = np.nextafter(edges, np.inf)
         counts = np.zeros(len(edges) + 1, np.int64)
         for row in self._db.rows(
-            "SELECT width_bucket(lof, (SELECT pglof.unpack($1))) AS passed, sum(copies)::bigint "
-            f"AS count FROM {self._scores} WHERE lof IS NOT NULL GROUP BY 1",
+            "SELECT width_bucket(lof, (SELECT pglof.unpack($1))) AS passed, count(*) AS count "
+            f"FROM {self._scored} AS r WHERE lof IS NOT NULL GROUP BY 1",
             raised,
         ):
             counts[row["passed"]] = row["count"]
@@ -107,19 +108,17 @@ class StoredSource:
 
     def highest_and_sample(self, highest: int, sample: int) -> tuple[Picked, Picked]:
         key = self._key
-        # The index gives the highest scores before the join, so only their rows are looked up.
         first = (
-            f"SELECT r.*, s.lof FROM (SELECT location, lof FROM {self._scores} WHERE lof IS NOT "
-            f"NULL ORDER BY lof DESC FETCH FIRST {highest} ROWS WITH TIES) AS s JOIN {self._rows} "
-            f"AS r ON s.location = r.location ORDER BY s.lof DESC, {key.order} LIMIT {highest}"
+            f"SELECT * FROM {self._scored} AS r WHERE lof IS NOT NULL "
+            f"ORDER BY lof DESC, {key.order} LIMIT {highest}"
         )
         shuffled = f"ORDER BY hashtext({key.text})"
-        # The sample is drawn before the join too, with extra rows for those that are then left out.
-        drawn = (highest + sample) * self.totals.rows // max(self.totals.scored, 1)
+        # The sample is drawn before the join, with extra rows for those that are then left out.
+        count = (highest + sample) * self.totals.rows // max(self.totals.scored, 1)
+        drawn = self._with_scores(f"(SELECT * FROM {self._rows} AS r {shuffled} LIMIT {count})")
         rest = (
-            f"SELECT r.*, s.lof FROM (SELECT * FROM {self._rows} AS r {shuffled} LIMIT {drawn}) "
-            f"AS r JOIN {self._scores} AS s ON s.location = r.location WHERE s.lof IS NOT NULL AND "
-            f"NOT EXISTS (SELECT FROM ({first}) AS f WHERE f.location = r.location AND "
+            f"SELECT * FROM {drawn} AS r WHERE lof IS NOT NULL AND "
+            f"NOT EXISTS (SELECT FROM ({first}) AS f WHERE f.address = r.address AND "
             f"coalesce({stored_key(self.source, 'f').text}, '') = coalesce({key.text}, '')) "
             f"{shuffled} LIMIT {sample}"
         )
@@ -128,9 +127,13 @@ class StoredSource:
     def unscored(self, most: int) -> Picked:
         # OFFSET 0 has the few unscored rows found first, rather than all rows walked in key order.
         return self._pick(
-            f"SELECT * FROM (SELECT r.*, s.lof FROM {self._joined} WHERE s.lof IS NULL OFFSET 0) "
+            f"SELECT * FROM (SELECT * FROM {self._scored} AS r WHERE lof IS NULL OFFSET 0) "
             f"AS r ORDER BY {self._key.order} LIMIT {most}"
         )
+
+    def _with_scores(self, rows: str) -> str:
+        """A subquery of stored rows, each with its `lof`."""
+        return f"(SELECT r.*, {stage('lof')} AS lof FROM {joined(rows, self._scores)})"
 
     def _pick(self, query: str, *parameters: Any) -> Picked:
         """Read a query that gives stored rows and their `lof`, in its order."""

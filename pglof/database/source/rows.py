@@ -74,9 +74,9 @@ class RowReader:
     ) -> None:
         """`settings` are those that the rows will be scored with, if not the source's own."""
         self._source, self._wanted, self._settings = source, wanted, settings or source.settings
-        # A coordinate that is wanted as Python strings crosses only once.
-        as_strings = {field.sql: field for field in wanted if field.dtype == "O"}
-        self._crossing = {f: as_strings.get(f.sql, f) for f in source.coordinates.fields}
+        # A coordinate that is wanted as text crosses only once.
+        as_texts = {field.sql: field for field in wanted if field.is_text and not field.coder}
+        self._crossing = {f: as_texts.get(f.sql, f) for f in source.coordinates.fields}
         needed = [*self._crossing.values(), *map(verbatim, source.partition)]
         self._reader = Reader(source.db, list(dict.fromkeys([*wanted, *needed])))
         scoring = bytes_per_row(source.coordinates.dimensions, self._settings)
@@ -175,7 +175,8 @@ class RowReader:
         source, received = self._source, columns.values
         for field, crossed in self._crossing.items():
             if crossed != field:
-                received[field] = Texts.of(received[crossed].tolist())
+                texts = received[crossed]
+                received[field] = texts if isinstance(texts, Texts) else Texts.of(texts.tolist())
         matrix = source.coordinates.matrix(received)
         values = [received[verbatim(column)] for column in source.partition]
         groups, labels = group_rows(source.db, source.partition, values, len(matrix))

@@ -17,13 +17,13 @@ from pglof.spec.errors import WRONG_STATE, LofError
 from pglof.spec.options import Options
 from pglof.spec.wording import spelled_call
 
-FORMAT = 1
+FORMAT = 2
 
 _SELECT = """
 SELECT t.id, t.format, t.source::oid::bigint AS source,
        coalesce(t.view::text, 'the tracked view in pglof_' || t.id) AS view,
        t.options::text AS options, t.reads, t.key_count, t.attnums, t.source_oid, t.watched,
-       t.finds_metric, t.tile_size, t.generation, t.dimensions, t.srid, t.fingerprint,
+       t.finds_metric, t.tile_size, t.generation, t.dimensions, t.variant, t.fingerprint,
        t.is_inherited, pg_get_userbyid(t.owner)::text AS owner,
        pg_get_userbyid(t.owner) = current_user AS is_mine, t.may_refresh,
        t.may_read AND pg_has_role(t.owner, 'USAGE') AS may_read_tables
@@ -51,7 +51,7 @@ class Tracked:
     tile_size: int
     generation: int | None
     dimensions: int | None
-    srid: int | None  # Reading.variant.
+    variant: int | None  # Of the Reading.
     fingerprint: str | None
     is_inherited: bool
     owner: str
@@ -94,7 +94,7 @@ class Tracked:
         names, reading = self._current_names(source.relation), source.reading
         stored = tuple(names.get(name, name) for name in self.options.columns or ())
         return (
-            (self.srid or 0) == reading.variant
+            (self.variant or 0) == reading.variant
             and (self.dimensions, self.options.metric)
             == (source.coordinates.dimensions, reading.metric.name)
             and stored == source.options.columns

@@ -12,10 +12,10 @@ from pglof.database.wire.fields import unnested
 from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.kernels import Ints
 from pglof.engine.runtime.resources import resources
+from pglof.engine.runtime.runs import Runs
 from pglof.engine.scoring.baseline import Fitted
 from pglof.engine.scoring.space import Space
 from pglof.engine.settings import Settings
-from pglof.engine.tiles.packing import encode
 
 
 def group_ids(stored: Generation, labels: Labels, add: bool = False) -> Ints:
@@ -27,7 +27,7 @@ def group_ids(stored: Generation, labels: Labels, add: bool = False) -> Ints:
     same = "".join(f" AND ARRAY[g.p{at}] = ARRAY[l.p{at}]" for at in range(1, len(labels) + 1))
     for row in stored.db.rows(
         f"SELECT l.place, g.group_id FROM {typed} AS l, LATERAL (SELECT group_id FROM "
-        f"{stored.table('groups')} AS g WHERE generation = {stored.number}{same} LIMIT 1) AS g",
+        f"{stored.table('groups')} AS g WHERE true{same} LIMIT 1) AS g",
         *parameters,
     ):
         ids[row["place"]] = row["group_id"]
@@ -41,10 +41,24 @@ def add_groups(stored: Generation, first_id: int, labels: Labels) -> None:
     typed, parameters = typed_labels(stored.source.partition, labels)
     names = "".join(f", p{at}" for at in range(1, len(labels) + 1))
     stored.db.rows(
-        f"INSERT INTO {stored.table('groups')} (generation, group_id{names}) "
-        f"SELECT {stored.number}, place + {first_id}{names} FROM {typed} AS l",
+        f"INSERT INTO {stored.table('groups')} (group_id{names}) "
+        f"SELECT place + {first_id}{names} FROM {typed} AS l",
         *parameters,
     )
+
+
+def replace_groups(stored: Generation, labels: Labels) -> Ints:
+    """Keep just the groups with these labels, and give their ids. A stored one keeps its id."""
+    former = stored.ids("groups", "group_id")
+    if not labels and former.tolist() == [0]:
+        return former
+    if not (labels and len(former)):
+        stored.db.rows(f"DELETE FROM {stored.table('groups')}")
+        add_groups(stored, 0, labels)
+        return np.arange(label_count(labels))
+    ids = group_ids(stored, labels, add=True)
+    delete_groups(stored, np.setdiff1d(former, ids))
+    return ids
 
 
 def add_every_group(stored: Generation) -> None:
@@ -56,32 +70,31 @@ def add_every_group(stored: Generation) -> None:
     names = ", ".join(f"p{at}" for at in range(1, len(source.partition) + 1))
     values = ", ".join(column.sql for column in source.partition)
     stored.db.rows(
-        f"INSERT INTO {stored.table('groups')} (generation, group_id, {names}) "
-        f"SELECT {stored.number}, row_number() OVER () - 1, g.* "
+        f"INSERT INTO {stored.table('groups')} (group_id, {names}) "
+        f"SELECT row_number() OVER () - 1, g.* "
         f"FROM (SELECT DISTINCT {values} FROM {source.relation.sql} AS s) AS g"
     )
 
 
 def delete_groups(stored: Generation, ids: Ints) -> None:
     """A source with no partition columns keeps its one group, even when it is empty."""
-    if len(ids) and stored.source.partition:
-        stored.db.rows(
-            f"DELETE FROM {stored.table('groups')} WHERE generation = {stored.number} "
-            "AND group_id = ANY (pglof.unpack($1))",
-            ids,
-        )
+    if stored.source.partition:
+        stored.delete("groups", "group_id", ids)
 
 
 def save_fitted(stored: Generation, ids: Ints, fitted: Fitted) -> None:
     if not _fits_anything(fitted.settings):
         return
     arrays = (*fitted.space, fitted.norms)
-    models = [b"".join(encode(array[at]) for array in arrays) for at in range(len(ids))]
-    source, parameters = unnested({"group_id": ids, "cutoff": fitted.cutoffs, "model": models})
+    models = np.column_stack([a.reshape(len(ids), math.prod(a.shape[1:])) for a in arrays])
+    model = Runs(
+        models.astype(">f8").reshape(-1).view(np.uint8), np.full(len(ids), 8 * models.shape[1])
+    )
+    source, parameters = unnested({"group_id": ids, "cutoff": fitted.cutoffs, "model": model})
     stored.db.rows(
         f"UPDATE {stored.table('groups')} AS g SET cutoff = u.cutoff, model = u.model "
-        f"FROM {source} AS u WHERE g.generation = {stored.number} "
-        "AND g.group_id = u.group_id AND g.cutoff IS DISTINCT FROM u.cutoff",
+        f"FROM {source} AS u WHERE g.group_id = u.group_id AND g.group_id = ANY (pglof.unpack($1)) "
+        "AND (g.cutoff, g.model) IS DISTINCT FROM (u.cutoff, u.model)",
         *parameters,
     )
 
@@ -97,8 +110,8 @@ def load_fitted(stored: Generation, ids: Ints, settings: Settings) -> Fitted:
     models, cutoffs = np.ones((len(ids), sum(sizes))), np.full(len(ids), settings.threshold)
     if _fits_anything(settings):
         for row in stored.db.rows(
-            f"SELECT group_id, cutoff, model FROM {stored.table('groups')} WHERE generation = "
-            f"{stored.number} AND group_id = ANY (pglof.unpack($1)) AND cutoff IS NOT NULL",
+            f"SELECT group_id, cutoff, model FROM {stored.table('groups')} "
+            "WHERE group_id = ANY (pglof.unpack($1)) AND cutoff IS NOT NULL",
             ids,
         ):
             if len(row["model"] or b"") != 8 * sum(sizes):

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from pglof.database.source.columns import Column
 from pglof.database.source.conversions import CAST_TO_TEXT, verbatim
 from pglof.database.source.keys import Key
@@ -21,8 +23,15 @@ def stored_columns(source: Source) -> list[Column]:
     return sorted(columns, key=lambda c: (not c.number, places.get(c.name, len(places))))
 
 
-def stored_fields(source: Source) -> list[Field]:
-    return [verbatim(column) for column in stored_columns(source)]
+def stored_fields(source: Source, alias: str | None = None) -> list[Field]:
+    """They read the source, or else the rows table by the name `alias`."""
+    fields = []
+    for at, column in enumerate(stored_columns(source), 1):
+        field = verbatim(replace(column, sql=f"{alias}.c{at}") if alias else column)
+        # Labels are needed as Python strings anyway. Other texts stay bytes, which is quicker.
+        stays_bytes = field.is_text and column not in source.partition
+        fields.append(field._replace(dtype="T") if stays_bytes else field)
+    return fields
 
 
 def stored_key(source: Source, alias: str | None = None) -> Key:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from pglof.database.source.columns import INTEGERS
 from pglof.database.source.source import Source
 from pglof.database.stored.catalog import Tracked
+from pglof.database.stored.generation import Generation
 from pglof.database.stored.stored_columns import key_text, stored_columns, stored_key
 from pglof.database.wire.connection import Connection, DatabaseError
 from pglof.spec.errors import NO_FUNCTION
@@ -23,19 +24,25 @@ class _Table(NamedTuple):
     parameters: str = ""
 
 
-# Packed values stay in the row where they fit. A refresh leaves dead ones, so vacuum comes early.
-_PACKED = (
-    "WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02, "
-    "toast.autovacuum_vacuum_scale_factor = 0.02)"
-)
+def _of_tiles(*columns: str, fillfactor: int = 100) -> _Table:
+    """Values stay in the row where they fit. A refresh leaves dead rows, so vacuum comes early."""
+    parameters = (
+        f"WITH (fillfactor = {fillfactor}, toast_tuple_target = 8160, "
+        "autovacuum_vacuum_scale_factor = 0.02, toast.autovacuum_vacuum_scale_factor = 0.02)"
+    )
+    return _Table(("tile", "group_id"), columns, parameters)
+
+
 TABLES = {
-    "rows": _Table(("location",)),
-    "scores": _Table(
-        ("location",), ("lof", "k_distance", "lrd", "copies", "group_id", "k_index", "neighbors")
+    "rows": _Table(("address",)),
+    "groups": _Table(("group_id",), ("cutoff", "model")),
+    "points": _of_tiles("width", "metric", "points"),
+    "lists": _of_tiles("copies", "radii", "ends", "addresses", "entries", "distances"),
+    "scores": _of_tiles(
+        "lof", "k_distance", "lrd", "neighbors", "k_index", "k_distance_by_k", "lrd_by_k"
     ),
-    "groups": _Table(("generation", "group_id"), ("cutoff", "model")),
-    "directory": _Table(("generation", "group_id", "page"), ("data",), _PACKED),
-    "tiles": _Table(("generation", "tile", "part"), ("data",), _PACKED),
+    "directory": _of_tiles("box", "members", "boxes"),
+    "outliers": _Table(("address",), ("lof", "copies")),
 }
 
 
@@ -45,19 +52,19 @@ def create_tables(db: Connection, tracked: Tracked, source: Source) -> None:
         "rows": {f"c{at}": column for at, column in enumerate(stored_columns(source), 1)},
         "groups": {f"p{at}": column for at, column in enumerate(source.partition, 1)},
     }
-    statements = [f"CREATE SEQUENCE {schema}.generations", f"CREATE SEQUENCE {schema}.pages"]
+    statements = [f"CREATE SEQUENCE {schema}.generations", f"CREATE SEQUENCE {schema}.tile_ids"]
     for table, (sampled, secret, parameters) in TABLES.items():
         added = of_source.get(table, {})
         columns = [f"LIKE pglof.template_{table} INCLUDING ALL"]
         columns += [f"{name} {column.type}{column.collate}" for name, column in added.items()]
         statistics = [f"ALTER {name} SET STATISTICS 0" for name in (*secret, *added)]
-        statistics += [f"ALTER {name} SET STATISTICS 10" for name in sampled]
+        statistics += [f"ALTER {name} SET STATISTICS 2" for name in sampled]
         statements += [
             f"CREATE TABLE {schema}.{table} ({', '.join(columns)}) {parameters}",
             f"ALTER TABLE {schema}.{table} {', '.join(statistics)}",
         ]
     # Under a publication FOR ALL TABLES, rows cannot be deleted from a table with no identity.
-    statements += [f"ALTER TABLE {schema}.{t} REPLICA IDENTITY FULL" for t in ("rows", "scores")]
+    statements.append(f"ALTER TABLE {schema}.rows REPLICA IDENTITY FULL")
     db.rows(";".join(statements))
     if not _has_equality(db, f"{schema}.rows"):
         # A logical replica could not find a row by comparing all its values, so it needs a key.
@@ -110,9 +117,7 @@ def create_indexes(db: Connection, tracked: Tracked, source: Source) -> None:
     unique = "UNIQUE" if tracked.watched or source.key.is_made_up else ""
     indexes = {
         "rows_key": f"CREATE {unique} INDEX rows_key ON {schema}.rows ({key})",
-        "rows_location": f"CREATE INDEX rows_location ON {schema}.rows (location, {key})",
-        "scores_location": f"CREATE UNIQUE INDEX scores_location ON {schema}.scores (location)",
-        "scores_lof": f"CREATE INDEX scores_lof ON {schema}.scores (lof)",
+        "rows_address": f"CREATE INDEX rows_address ON {schema}.rows (address, {key})",
     }
     # The view of neighbours is searched by its key as text. rows_key serves that for an integer or
     # a text, and other types need an index of their own. An enum gets none, as its text can change.
@@ -128,12 +133,23 @@ def create_indexes(db: Connection, tracked: Tracked, source: Source) -> None:
     index_groups(db, tracked, source)
 
 
-def analyze(db: Connection, tracked: Tracked) -> None:
-    """The columns are named, so that no indexed expression is sampled.
+def clear(stored: Generation) -> None:
+    """This is a DELETE and not a TRUNCATE, so that readers see the old rows until the commit."""
+    stored.db.rows(";".join(f"DELETE FROM {stored.table(table)}" for table in TABLES))
 
-    PostgreSQL 15 ignores an index's SET STATISTICS 0 in the transaction that made the index.
+
+def are_empty(stored: Generation) -> bool:
+    filled = " OR ".join(f"EXISTS (TABLE {stored.table(table)})" for table in TABLES)
+    return not stored.db.rows(f"SELECT {filled} AS is_filled")[0]["is_filled"]
+
+
+def analyze(db: Connection, tracked: Tracked) -> None:
+    """A table that autovacuum is at work on is skipped, which is nothing to warn of.
+
+    The columns are named, so that no indexed expression is sampled. PostgreSQL 15 ignores an
+    index's SET STATISTICS 0 in the transaction that made the index.
     """
     tables = ", ".join(
         f"{tracked.schema}.{name} ({', '.join(table.sampled)})" for name, table in TABLES.items()
     )
-    db.rows(f"ANALYZE (SKIP_LOCKED) {tables}")
+    db.rows("SELECT pglof.quietly($1::text)::text", f"ANALYZE (SKIP_LOCKED) {tables}")

@@ -15,6 +15,7 @@ from pglof.database.tracking.state import State
 from pglof.database.wire.connection import Connection
 from pglof.engine.runtime.kernels import Ints
 from pglof.engine.runtime.resources import resources
+from pglof.engine.tiles.addresses import SLOT_BITS
 
 # Each OFFSET 0 makes its subquery an index probe for each key. As a join, it could be a scan.
 _TAKE = """
@@ -24,11 +25,11 @@ gone AS (
     DELETE FROM {rows} WHERE ctid = ANY (ARRAY(
         SELECT r.ctid FROM changed,
         LATERAL (SELECT r.ctid FROM {rows} AS r WHERE {is_stored_row} OFFSET 0) AS r))
-    RETURNING location)
+    RETURNING address)
 SELECT present.*,
        (SELECT {addresses} FROM gone) AS addresses,
        (SELECT {group_ids} FROM gone, LATERAL (
-            SELECT group_id FROM {scores} WHERE location = gone.location AND group_id >= 0
+            SELECT group_id FROM {scores} WHERE tile = gone.address >> {slot_bits}
             OFFSET 0) AS s) AS group_ids,
        EXISTS (SELECT FROM changed WHERE num_nulls({key_names}) > 0) AS has_null_key
 FROM ({present}) AS present
@@ -72,8 +73,9 @@ def take_changes(stored: Generation, state: State) -> Changes:
         key_names=", ".join(columns),
         rows=stored.table("rows"),
         scores=stored.table("scores"),
+        slot_bits=SLOT_BITS,
         is_stored_row=key_match(db, source, stored_key(source, "r"), logged),
-        addresses=db.packed("array_agg(location)"),
+        addresses=db.packed("array_agg(address)"),
         group_ids=db.packed("array_agg(DISTINCT s.group_id::bigint)"),
         present=present.sql,
     )

@@ -7,9 +7,8 @@ import time
 import numpy as np
 
 from pglof.database.building.outcome import Outcome
-from pglof.database.stored import group_table, row_tables, tile_tables
+from pglof.database.stored import group_table, outlier_table, row_table, tile_tables
 from pglof.database.stored.generation import Generation
-from pglof.database.stored.row_tables import NOWHERE
 from pglof.database.tracking.change_log import take_changes
 from pglof.database.tracking.reasons import MustRebuildError, Reason
 from pglof.database.tracking.state import State
@@ -18,7 +17,7 @@ from pglof.engine.metrics import SCORABLE
 from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.resources import MemoryLimitError, released
 from pglof.engine.tiles import rings
-from pglof.engine.tiles.directory import OUTLIERS
+from pglof.engine.tiles.addresses import NOWHERE
 from pglof.engine.tiles.tile_search import TooWideError
 from pglof.spec.errors import LofError
 
@@ -29,7 +28,7 @@ _BAD_VALUE_CLASSES = ("21", "22", "23")
 def try_changes(stored: Generation, state: State) -> Outcome | Reason:
     """Apply the log. If only a rebuild will do, write nothing, and say why."""
     try:
-        with released(), stored.db.savepoint():
+        with released(), stored.db.savepoint(), stored.probing():
             return _apply(stored, state)
     except MustRebuildError as error:
         return error.reason
@@ -61,7 +60,6 @@ def _apply(stored: Generation, state: State) -> Outcome:
         added_groups = group_table.group_ids(stored, labels, add=True)[which]
     touched = np.concatenate([removed_groups, added_groups])
     tiles, ids = opened = tile_tables.open_tiles(stored, touched, settings)
-    before = tiles.directory.copy()
     reading = time.perf_counter() - started
 
     applied = rings.apply(
@@ -69,19 +67,18 @@ def _apply(stored: Generation, state: State) -> Outcome:
         removed[removed != NOWHERE],
         points[usable],
         np.searchsorted(ids, added_groups).astype(np.int32),
-        lambda: stored.next_id("tiles", "tile"),
+        lambda: stored.next_id("points", "tile"),
         stored.tracked.tile_size,
     )
     applied.seconds[0] += reading
 
-    tile_tables.save_tiles(stored, opened, before)
+    tile_tables.save_tiles(stored, opened)
+    gained = outlier_table.save_outliers(stored, applied.outliers)
     group_table.save_fitted(stored, ids, tiles.fitted)
-    group_table.delete_groups(stored, np.setdiff1d(ids, ids[tiles.directory.groups]))
-    row_tables.move_rows(stored, applied.moved_from, applied.moved_to)
-    row_tables.delete_scores(stored, applied.vacated)
+    is_empty = np.bincount(tiles.directory.some_groups, minlength=len(ids)) == 0
+    group_table.delete_groups(stored, ids[is_empty])
+    row_table.move_rows(stored, applied.moved_from, applied.moved_to)
     addresses = np.full(len(cause), NOWHERE)
     addresses[usable] = applied.added_at
-    row_tables.write_rows(stored, rows.columns, addresses)
-    row_tables.write_scores(stored, applied.scores, ids, may_exist=True)
-    gained = int(tiles.directory.entries[:, OUTLIERS].sum() - before.entries[:, OUTLIERS].sum())
+    row_table.write_rows(stored, rows.columns, addresses)
     return Outcome(len(cause) - len(removed), gained, applied.rows_changed, applied.seconds)

@@ -10,6 +10,7 @@ import numpy as np
 from pglof.database.building.build import Builder, build
 from pglof.database.building.outcome import NOTHING, Outcome
 from pglof.database.source.source import Source
+from pglof.database.stored import tables
 from pglof.database.stored.catalog import Tracked, tracked_by_id
 from pglof.database.stored.generation import Generation
 from pglof.database.tracking.changes import try_changes
@@ -51,18 +52,22 @@ def _refresh_own(db: Connection, tracked: Tracked, rebuild: bool, builder: Build
     source = tracked.open(db)
 
     outcome = None if rebuild else _follow_log(tracked, source, state)
-    rows, outliers = "rows + $1::bigint", "outliers + $2::bigint"
     if outcome is None:
         outcome = rebuild_view(tracked, source, state, builder)
-        rows, outliers = "$1::bigint", "$2::bigint"
+        rows, outliers = outcome.rows, "$2::bigint"
+    else:
+        rows, outliers = state.rows + outcome.rows, "outliers + $2::bigint"
+    # Autovacuum takes a while to notice that a table has doubled, and readers' plans need to know.
+    if tracked.generation is None or rows.bit_length() != state.rows.bit_length():
+        tables.analyze(db, tracked)
     # The time taken to write is counted with the last stage.
     earlier = outcome.seconds[:-1]
     seconds = [*earlier, max(time.perf_counter() - started - sum(earlier), 0.0)]
     tracked.update(
         db,
-        f"rows = {rows}, outliers = {outliers}, stage_rows = pglof.unpack($3), "
+        f"rows = $1::bigint, outliers = {outliers}, stage_rows = pglof.unpack($3), "
         "stage_seconds = pglof.unpack($4), refreshed_at = clock_timestamp()",
-        outcome.rows,
+        rows,
         outcome.outliers,
         np.array(outcome.rows_changed),
         np.array(seconds),

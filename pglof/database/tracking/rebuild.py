@@ -5,7 +5,7 @@ from __future__ import annotations
 from pglof.database.building.build import Builder
 from pglof.database.building.outcome import Outcome
 from pglof.database.source.source import Source
-from pglof.database.stored import row_tables, tables
+from pglof.database.stored import tables
 from pglof.database.stored.catalog import Tracked, definition
 from pglof.database.stored.generation import Generation
 from pglof.database.tracking import triggers, views
@@ -20,7 +20,7 @@ _QUICK_REBUILD = 50_000
 def rebuild_view(tracked: Tracked, source: Source, state: State, builder: Builder) -> Outcome:
     db, schema, is_quick = source.db, tracked.schema, state.rows <= _QUICK_REBUILD
     if tracked.is_inherited:
-        views.refuse_altered(db, tracked, source)
+        views.refuse_altered(db, tracked)
     if tracked.watched:
         triggers.write_function(db, tracked, source)
     if state.needs_new_triggers and is_quick:
@@ -34,15 +34,11 @@ def rebuild_view(tracked: Tracked, source: Source, state: State, builder: Builde
     stored = Generation(tracked, source, number, source.coordinates.dimensions)
     outcome = builder(stored)
 
-    row_tables.write_nowhere(stored)
-    for table in ("groups", "directory", "tiles"):
-        db.rows(f"DELETE FROM {schema}.{table} WHERE generation <> $1::bigint", number)
     _drop_scratch(db, tracked)
     tables.create_indexes(db, tracked, source)
-    tables.analyze(db, tracked)
     tracked.update(
         db,
-        "generation = $1::bigint, dimensions = $2::bigint, srid = $3::bigint",
+        "generation = $1::bigint, dimensions = $2::bigint, variant = $3::bigint",
         number,
         stored.dimensions,
         source.reading.variant,

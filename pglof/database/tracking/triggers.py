@@ -125,8 +125,8 @@ END"""
 def attach(db: Connection, tracked: Tracked, source: Source) -> None:
     """Create the triggers, or reset them. Writers then wait until the commit.
 
-    Statement triggers are cheaper than a row trigger. But they miss writes that come through a
-    parent table or from logical replication, so a row trigger logs those.
+    The row trigger sees every write. pglof.watch_statements then spares it those that cheaper
+    triggers can log.
     """
     table, prefix = source.relation.sql, f"pglof_{tracked.id}"
     db.rows(
@@ -134,24 +134,14 @@ def attach(db: Connection, tracked: Tracked, source: Source) -> None:
         f"LOCK TABLE {table} IN SHARE ROW EXCLUSIVE MODE",
         source.relation.oid,
     )
-    alone = source.relation.kind == "r" and not db.rows(
-        "SELECT 1 FROM pg_inherits WHERE inhrelid = $1::bigint::oid", source.relation.oid
+    call = f"EXECUTE FUNCTION {tracked.schema}.log()"
+    db.rows(
+        f"CREATE OR REPLACE TRIGGER {prefix}_row AFTER INSERT OR UPDATE OR DELETE ON {table} "
+        f"FOR EACH ROW {call};"
+        f"CREATE OR REPLACE TRIGGER {prefix}_truncate AFTER TRUNCATE ON {table} {call};"
+        f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {prefix}_row, "
+        f"ENABLE ALWAYS TRIGGER {prefix}_truncate"
     )
-    triggers = {
-        "row": ("INSERT OR UPDATE OR DELETE", "FOR EACH ROW"),
-        "truncate": ("TRUNCATE", ""),
-    }
-    if alone:
-        triggers["insert"] = ("INSERT", "REFERENCING NEW TABLE new_rows")
-        triggers["update"] = ("UPDATE", "REFERENCING OLD TABLE old_rows NEW TABLE new_rows")
-        triggers["delete"] = ("DELETE", "REFERENCING OLD TABLE old_rows")
-    statements = [
-        f"CREATE OR REPLACE TRIGGER {prefix}_{name} AFTER {events} ON {table} {clause} "
-        f"EXECUTE FUNCTION {tracked.schema}.log()"
-        for name, (events, clause) in triggers.items()
-    ]
-    statements += [
-        f"ALTER TABLE {table} ENABLE {'REPLICA' if alone else 'ALWAYS'} TRIGGER {prefix}_row",
-        f"ALTER TABLE {table} ENABLE ALWAYS TRIGGER {prefix}_truncate",
-    ]
-    db.rows(";".join(statements))
+    db.rows(
+        f"SELECT pglof.watch_statements({tracked.id}, $1::bigint::oid)::text", source.relation.oid
+    )

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
-from pglof.database.source.source import Source
+from pglof.database.source.keys import Key
+from pglof.database.source.relations import describe
 from pglof.database.stored import tables
 from pglof.database.stored.catalog import Tracked, track_again_hint
-from pglof.database.stored.stored_columns import key_text, stored_columns, stored_key
+from pglof.database.stored.scored_rows import joined, stage
+from pglof.database.stored.stored_columns import key_text
 from pglof.database.wire.connection import Connection, DatabaseError
-from pglof.engine.tiles.packing import SLOT_BITS, SLOT_MASK, Part
+from pglof.engine.settings import Settings
+from pglof.engine.tiles.addresses import SLOT_BITS, SLOT_MASK
 from pglof.spec.errors import WRONG_STATE, LofError
 from pglof.spec.quoting import literal, quoted
 
@@ -25,46 +29,59 @@ WHERE pg_has_role(pglof.owner_of(v.view), current_user, 'USAGE')
 """
 
 
-def definitions(tracked: Tracked, source: Source) -> list[tuple[str, str]]:
-    """The query and the comment of each view, in the order of SUFFIXES."""
-    settings, schema, name = source.settings, tracked.schema, source.relation.name
-    generation = f"(SELECT pglof.guard({tracked.id}))"
-    joined = f"{schema}.rows AS r JOIN {schema}.scores AS s ON s.location = r.location"
+def definitions(db: Connection, tracked: Tracked) -> list[str]:
+    """The query of each view, in the order of SUFFIXES. Only catalogs are read for them."""
+    settings, schema = Settings.of(tracked.options), tracked.schema
+    found = db.rows(
+        "SELECT $1::text::regclass::oid::bigint AS stored, "
+        "$2::bigint::oid::regclass::text AS source",
+        f"{schema}.rows",
+        tracked.source,
+    )[0]
+    # A key that pglof made up is stored last, and is shown first.
+    names = [*tracked.reads, *([] if tracked.key_count else ["row_key"])]
+    stored = describe(db, found["stored"])
+    columns = [
+        replace(stored.column(f"c{at}", "the stored rows"), name=name, sql=f"c{at}")
+        for at, name in enumerate(names, 1)
+    ]
+    key = Key(tuple(columns[: tracked.key_count] or columns[-1:]))
+    shown = ", ".join(
+        f"r.{c.sql} AS {quoted(c.name)}" for c in dict.fromkeys([*key.columns, *columns])
+    )
     # The guard runs once, before any row is read. Naming the source as a regclass makes the views
     # depend on the table, so that they are dropped with it. Its columns stay free to change.
     guarded = (
-        f"pglof.guard({tracked.id}) IS NOT NULL "
-        f"AND {literal(source.relation.sql)}::regclass IS NOT NULL"
+        f"WHERE (SELECT pglof.guard({tracked.id})) IS NOT NULL "
+        f"AND {literal(found['source'])}::regclass IS NOT NULL"
     )
     cutoff = f"'{settings.threshold!r}'::float8"
     if settings.contamination is not None:
-        own_group = " AND g.group_id = s.group_id" if source.partition else ""
-        cutoff = (
-            f"(SELECT g.cutoff FROM {schema}.groups AS g "
-            f"WHERE g.generation = {generation}{own_group})"
-        )
-    stored = list(enumerate(stored_columns(source), 1))
-    columns = ", ".join(
-        f"r.c{at} AS {quoted(column.name)}"
-        for at, column in sorted(stored, key=lambda pair: pair[1] not in source.key.columns)
-    )
-    scores = (
-        f"SELECT {columns}, s.lof, s.lof > {cutoff} AS is_outlier, s.k_distance, s.lrd "
-        f"FROM {joined} WHERE {guarded}"
-    )
-    neighbors = f"{_neighbors(source, schema, generation, joined)} WHERE {guarded}"
-    since = "as of the last lof_refresh(); see lof_status."
+        group = "s.group_id" if tracked.options.partition_by else "0"
+        cutoff = f"(SELECT g.cutoff FROM {schema}.groups AS g WHERE g.group_id = {group})"
+    rows = joined(f"{schema}.rows", f"{schema}.scores")
+    stages = f"{stage('k_distance')} AS k_distance, {stage('lrd')} AS lrd"
     return [
-        (scores, f"The score of each row of {name}, {since}"),
-        (f"{scores} AND s.lof > {cutoff} ORDER BY s.lof DESC", f"The outliers of {name}, {since}"),
-        (neighbors, f"The neighbours of each row of {name}, {since}"),
+        f"SELECT {shown}, {stage('lof')} AS lof, {stage('lof')} > {cutoff} AS is_outlier, {stages} "
+        f"FROM {rows} {guarded}",
+        f"SELECT {shown}, o.lof, true AS is_outlier, {stages} FROM {rows} "
+        f"JOIN {schema}.outliers AS o ON o.address = r.address {guarded} ORDER BY o.lof DESC",
+        f"{_neighbors(schema, key, settings)} {guarded}",
     ]
 
 
-def refuse_altered(db: Connection, tracked: Tracked, source: Source) -> None:
+def comments(source_name: str) -> list[str]:
+    """The comment of each view, in the order of SUFFIXES."""
+    return [
+        f"The {subject} of {source_name}, as of the last lof_refresh(); see lof_status."
+        for subject in ("score of each row", "outliers", "neighbours of each row")
+    ]
+
+
+def refuse_altered(db: Connection, tracked: Tracked) -> None:
     """Raise unless each view is as lof_track made it. A former owner could remove its guard."""
     schema = tracked.schema
-    outer = [query for query, _ in definitions(tracked, source)]
+    outer = definitions(db, tracked)
     inner = [tables.shared_query(tracked, table) for table in tables.TABLES]
     for view in db.rows(_VIEWS, tracked.id):
         queries = inner if view["is_inner"] else outer
@@ -88,50 +105,59 @@ def _defines(db: Connection, schema: str, query: str, view: dict[str, Any]) -> b
     return bool(printed == view["query"])
 
 
-def _neighbors(source: Source, schema: str, generation: str, joined: str) -> str:
-    settings = source.settings
-    own, other = stored_key(source, "r"), stored_key(source, "o")
-    collapse = settings.duplicates == "collapse"
+def _neighbors(schema: str, key: Key, settings: Settings) -> str:
+    own, other = (key.held_in([f"{row}.{c.sql}" for c in key.columns]) for row in "ro")
+    collapse, ks = settings.duplicates == "collapse", len(settings.ks)
 
-    def tile(address: str, part: Part) -> str:
-        return (
-            f"{schema}.tiles AS t WHERE t.generation = {generation} "
-            f"AND t.tile = ({address} >> {SLOT_BITS})::integer AND t.part = {int(part)}"
-        )
-
-    def id_of(key: str) -> str:
+    def id_of(key_value: str) -> str:
         # It keeps the key's own type, because a cast to bigint would stop the index being used.
-        return key if source.key.is_integer else "NULL::bigint"
+        return key_value if key.is_integer else "NULL::bigint"
 
-    k_distance = "n.k_distance"
-    if len(settings.ks) > 1:
-        word = f"pglof.word(t.data, (e.location & {SLOT_MASK}) * {len(settings.ks)} + s.k_index)"
-        k_distance = (
-            f"pglof.bits_to_float((SELECT {word} FROM {tile('e.location', Part.K_DISTANCE)}))"
-        )
+    def location(address: str, *values: str) -> str:
+        """Values of the location at an address, with its point unless distances are stored."""
+        tile = f"{address} >> {SLOT_BITS}"
+        return f"""
+            SELECT {", ".join(values)}, pglof.number(l.copies, slot) AS copies,
+                   CASE WHEN l.distances IS NULL
+                        THEN p.points[slot * p.width + 1 : (slot + 1) * p.width] END AS point
+            FROM CAST({address} & {SLOT_MASK} AS integer) AS slot,
+                 {schema}.points AS p, {schema}.lists AS l, {schema}.scores AS s
+            WHERE p.tile = {tile} AND l.tile = {tile} AND s.tile = {tile} OFFSET 0"""
+
+    first = "CASE slot WHEN 0 THEN 0 ELSE pglof.number(l.ends, slot - 1) END"
+    count = "pglof.number(s.neighbors, slot)"
+    mine = location(
+        "r.address",
+        "p.metric, l.addresses, l.entries, s.lof[slot + 1] <> 'NaN' AS is_scored",
+        f"{first} AS first, {count} AS count, pglof.number(s.k_index, slot) AS k_index",
+        f"l.distances[{first} + 1 : {first} + {count}] AS distances",
+    )
+    k_distance = (
+        f"s.k_distance_by_k[slot * {ks} + a.k_index + 1]" if ks > 1 else "s.k_distance[slot + 1]"
+    )
     # Entry 0 is the row's own location, where other rows share it.
-    shared = "0" if collapse else "(s.copies > 1 AND s.lof IS NOT NULL)::integer"
-    # Each OFFSET 0 keeps its subquery apart. Otherwise the planner would unpack a list again for
+    shared = "0" if collapse else "(a.copies > 1 AND a.is_scored)::integer"
+    # Each OFFSET 0 keeps its subquery apart. Otherwise the planner would unpack a value again for
     # every use of it, and could scan a whole table to look up one address.
     return f"""
-        SELECT {id_of(own.order)} AS id, o.id AS neighbor_id, entry + {shared} AS rank, e.distance,
-               greatest(e.distance, {k_distance}) AS reach_distance,
-               {"1::bigint" if collapse else "n.copies - (entry = 0)::integer"} AS copies,
+        SELECT {id_of(own.order)} AS id, o.id AS neighbor_id, entry + {shared} AS rank, d.distance,
+               greatest(d.distance, nullif(b.k_distance, 'NaN')) AS reach_distance,
+               {"1::bigint" if collapse else "b.copies - (entry = 0)::integer"} AS copies,
                {key_text(own)} AS key, o.key AS neighbor_key
-        FROM {joined}
+        FROM {schema}.rows AS r
+        CROSS JOIN LATERAL ({mine}) AS a
+        CROSS JOIN LATERAL generate_series(1 - {shared}, a.count::integer) AS entry
         CROSS JOIN LATERAL (
-            SELECT substr(t.data, pglof.word(t.data, s.location & {SLOT_MASK})::integer * 8 + 1,
-                          s.neighbors * 16) AS pairs
-            FROM {tile("s.location", Part.LISTS)} OFFSET 0) AS list
-        CROSS JOIN LATERAL generate_series(1 - {shared}, s.neighbors) AS entry
-        CROSS JOIN LATERAL (
-            SELECT CASE entry WHEN 0 THEN s.location
-                   ELSE pglof.word(list.pairs, 2 * entry - 2) END AS location,
-                   CASE entry WHEN 0 THEN 0
-                   ELSE pglof.bits_to_float(pglof.word(list.pairs, 2 * entry - 1)) END AS distance
+            SELECT CASE entry WHEN 0 THEN r.address
+                   ELSE pglof.number(a.addresses, pglof.number(a.entries, a.first + entry - 1))
+                   END AS address
             OFFSET 0) AS e
+        CROSS JOIN LATERAL ({location("e.address", f"{k_distance} AS k_distance")}) AS b
         CROSS JOIN LATERAL (
-            SELECT * FROM {schema}.scores AS n WHERE n.location = e.location OFFSET 0) AS n
+            SELECT CASE entry WHEN 0 THEN 0
+                   ELSE coalesce(a.distances[entry], pglof.distance(a.metric, a.point, b.point))
+                   END AS distance
+            OFFSET 0) AS d
         CROSS JOIN LATERAL (
             SELECT {id_of(other.order)} AS id, {key_text(other)} AS key FROM {schema}.rows AS o
-            WHERE o.location = e.location ORDER BY {other.order} LIMIT 1) AS o"""
+            WHERE o.address = e.address ORDER BY {other.order} LIMIT 1) AS o"""

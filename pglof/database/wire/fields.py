@@ -14,8 +14,9 @@ from numpy.typing import NDArray
 
 from pglof.database.wire.connection import Connection
 from pglof.engine.runtime.resources import resources
+from pglof.engine.runtime.runs import Runs
 from pglof.engine.texts.column import Texts
-from pglof.spec.utf8 import as_bytes, from_bytes
+from pglof.spec.utf8 import from_bytes
 
 Values = NDArray[Any]
 
@@ -189,11 +190,12 @@ def _split(joined: str) -> Values:
     return texts
 
 
-def unnested(columns: Mapping[str, Values | Sequence[bytes]]) -> tuple[str, list[Any]]:
+def unnested(columns: Mapping[str, Values | Texts | Runs]) -> tuple[str, list[Any]]:
     """A subquery with these columns, and its parameters, from $1.
 
-    A column of texts or blobs is joined into one bytea. In older minor versions, PL/Python keeps a
-    copy of each text or array parameter until the whole call ends, which would pass the limit.
+    A run of bytes becomes a bytea, and one of floats an array. Runs and texts are sent joined. In
+    older minor versions, PL/Python keeps a copy of each text or array parameter until the whole
+    call ends, which would pass the limit.
     """
     items: list[str] = []
     parameters: list[Any] = []
@@ -202,25 +204,31 @@ def unnested(columns: Mapping[str, Values | Sequence[bytes]]) -> tuple[str, list
         parameters.append(value)
         return f"${len(parameters)}"
 
+    def each(numbers: Values) -> str:
+        return f"unnest(pglof.unpack({sent(numbers)}))"
+
     for name, values in columns.items():
-        if not isinstance(values, np.ndarray):
-            sizes = np.array([len(blob) for blob in values], np.int64)
-            start, size = (
-                f"unnest(pglof.unpack({sent(numbers)}))::integer"
-                for numbers in (1 + sizes.cumsum() - sizes, sizes)
-            )
-            item = f"substr({sent(b''.join(values))}::bytea, {start}, {size})"
-        elif values.dtype == object:
-            texts = [_NULL_TEXT if text is None else text for text in values.tolist()]
+        if isinstance(values, Runs):
+            first, last = 1 + values.bounds[:-1], values.bounds[1:]
+            if values.values.dtype.kind == "f":
+                # The subquery has the array unpacked once, and not for each row.
+                item = f"(SELECT pglof.unpack({sent(values.values)}))[{each(first)}:{each(last)}]"
+            else:
+                data = sent(values.values.tobytes())
+                item = f"substr({data}::bytea, {each(first)}::int, {each(values.sizes)}::int)"
+        elif isinstance(values, Texts) or values.dtype == object:
+            texts = values if isinstance(values, Texts) else Texts.of(values.tolist())
             # A single empty text would split into none, so a spare text goes first, to be dropped.
-            joined = sent(as_bytes(_SEPARATOR.join(["", *texts])))
+            spare = _SEPARATOR.encode() if len(texts) else b""
+            joined = sent(spare + texts.joined(_SEPARATOR.encode(), _NULL_TEXT.encode()))
             split = f"string_to_array(pglof.as_text({joined}), '{_SEPARATOR}', '{_NULL_TEXT}')"
             item = f"unnest(({split})[2:])"
-        elif items and len(values) > 4096 and values.dtype.kind == "i" and not np.ptp(values):
-            # The first column sets the number of rows, so a later constant one is sent as a scalar.
-            item = f"{sent(int(values[0]))}::bigint"
         else:
-            numbers = values.astype("f8" if values.dtype.kind == "f" else "i8", copy=False)
-            item = f"unnest(pglof.unpack({sent(numbers)}))"
+            item = each(values.astype("f8" if values.dtype.kind == "f" else "i8", copy=False))
         items.append(f"{item} AS {name}")
     return f"(SELECT {', '.join(items)})", parameters
+
+
+def as_runs(blobs: Sequence[bytes]) -> Runs:
+    sizes = np.array([len(blob) for blob in blobs], np.int64)
+    return Runs(np.frombuffer(b"".join(blobs), np.uint8), sizes)

@@ -13,6 +13,9 @@ from pglof.engine.runtime.threads import in_parallel
 
 _Value = TypeVar("_Value", bound=np.generic)
 _WORTH_THREADS = 1 << 16  # A shorter index is not worth starting threads for.
+# Addresses come from the same few tiles again and again. So values are remembered, by their last
+# bits, in a table of this size.
+_RECENT = 256
 
 
 def taken(values: NDArray[_Value], index: NDArray[Any]) -> NDArray[_Value]:
@@ -31,10 +34,35 @@ def stacked(portions: Iterable[tuple[NDArray[Any], ...]]) -> list[NDArray[Any]]:
     return [np.concatenate(column) for column in zip(*portions, strict=True)]
 
 
+def distinct(*arrays: Ints) -> Ints:
+    """The sorted values that any of the arrays holds. np.unique is several times slower."""
+    values = np.concatenate(arrays)
+    values = values[: _drop_recent(values, np.empty(_RECENT, np.int64))]
+    values.sort()
+    is_first = np.ones(len(values), np.bool_)
+    is_first[1:] = values[1:] != values[:-1]
+    return values[is_first]
+
+
+def places_in(known: Ints, values: Ints) -> Ints:
+    """The place of each value among the sorted `known` ones, or -1."""
+    places = np.empty(len(values), np.int64)
+    _look_up(known, values, places, np.zeros(_RECENT, np.int64))
+    return places
+
+
+def cut(items: Ints, weights: Ints, most: int) -> list[Ints]:
+    """Cut items into consecutive pieces that each weigh about `most`."""
+    totals = weights.cumsum()
+    if not len(totals) or totals[-1] <= most:
+        return [items]
+    return np.split(items, np.flatnonzero(np.diff(totals // max(most, 1))) + 1)
+
+
 def offsets(counts: NDArray[Any]) -> Ints:
     """For consecutive runs of these lengths: where each run starts, then where the last ends."""
     result = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=result[1:])
+    counts.cumsum(out=result[1:])
     return result
 
 
@@ -67,3 +95,32 @@ def _scatter(labels: Index, free: Ints, order: Index) -> None:
     for item in range(len(labels)):
         order[free[labels[item]]] = item
         free[labels[item]] += 1
+
+
+@kernel
+def _drop_recent(values: Ints, recent: Ints) -> int:
+    """Move the values to the front, except for those just seen. Gives how many are left."""
+    for at in range(_RECENT):
+        recent[at] = at + 1  # No value that belongs here is this one.
+    count = 0
+    for value in values:
+        values[np.uint64(count)] = value
+        count += recent[np.uint64(value % _RECENT)] != value
+        recent[np.uint64(value % _RECENT)] = value
+    return count
+
+
+@kernel
+def _look_up(known: Ints, values: Ints, places: Ints, recent: Ints) -> None:
+    for at in range(len(values)):
+        value, place = values[at], -1
+        if len(known) and known[0] <= value <= known[-1]:
+            place = recent[np.uint64(value % _RECENT)]
+            if known[np.uint64(place)] != value:
+                place, count = 0, len(known)
+                while count > 1:
+                    place += count // 2 * (known[np.uint64(place + count // 2)] <= value)
+                    count -= count // 2
+                recent[np.uint64(value % _RECENT)] = place
+                place = place if known[np.uint64(place)] == value else -1
+        places[at] = place

@@ -12,6 +12,7 @@ from pglof.engine.runtime.resources import CHECK_SECONDS, resources
 
 _ROUND_SECONDS = 2 * CHECK_SECONDS
 _SIGNALS = signal.valid_signals() if sys.platform != "win32" else set()
+_sharing = threading.local()
 
 
 def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 << 15) -> None:
@@ -20,6 +21,11 @@ def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 <
     Threads run in short rounds and are joined before each checkpoint, so that none is ever
     running when a backend cancels the call or exits.
     """
+    if getattr(_sharing, "is_at_work", False):
+        # This is a piece of other work. So it starts no thread, and must not reach a checkpoint.
+        for start in range(0, count, grain):
+            work(start, min(start + grain, count))
+        return
     budget = resources()
     if 0 < count <= grain:
         budget.check()
@@ -34,10 +40,13 @@ def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 <
                 start = starts.pop()
             except IndexError:
                 return
+            _sharing.is_at_work = True
             try:
                 work(start, min(start + grain, count))
             except BaseException as error:
                 failures.append(error)
+            finally:
+                _sharing.is_at_work = False
 
     while starts:
         budget.check()

@@ -25,7 +25,7 @@ class Locations(NamedTuple):
 
 
 def find_locations(points: Floats, groups: Index, usable: Mask | None = None) -> Locations:
-    """Equal points of one group share a location. A row that is not usable gets -1."""
+    """Points with equal bits in one group share a location. A row that is not usable gets -1."""
     count = len(points)
     found = Locations(
         np.zeros(count, np.int32), np.empty(count, np.int32), np.empty(count, np.int64)
@@ -39,7 +39,7 @@ def find_locations(points: Floats, groups: Index, usable: Mask | None = None) ->
     for lo in range(0, count, _ROWS_PER_CHECK):
         resources().check()
         hi = min(lo + _ROWS_PER_CHECK, count)
-        total = _number(points, groups, codes, table, *found, total, lo, hi)
+        total = _number(points.view(np.int64), groups, codes, table, *found, total, lo, hi)
     return Locations(found.of_row, found.first_row[:total], found.copies[:total])
 
 
@@ -68,7 +68,7 @@ def _digest(
 
 @kernel
 def _number(
-    points: Floats,
+    bits: Ints,
     groups: Index,
     codes: Ints,
     table: Ints,
@@ -96,8 +96,8 @@ def _number(
                 location = (table[slot] & 0xFFFFFFFF) - 1
                 other = first_row[location]
                 same = groups[other] == groups[row]
-                for axis in range(points.shape[1]):
-                    same &= points[other, axis] == points[row, axis]
+                for axis in range(bits.shape[1]):
+                    same &= bits[other, axis] == bits[row, axis]
                 if same:
                     of_row[row] = location
                     copies[location] += 1

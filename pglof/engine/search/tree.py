@@ -200,9 +200,8 @@ def _split(
 def _branch(forest: Forest, node: int, axis: int, pivot: float, cut: int) -> None:
     """Give a node its two children.
 
-    A subtree of n points has at most 2 * (n
-
-    _SMALLEST) - 1 nodes, so the right child is placed after that much room for the left subtree.
+    A subtree of n points has at most 2 * (n // _SMALLEST) - 1 nodes, so the right child is placed
+    after that much room for the left subtree.
     """
     nodes = forest.nodes
     right = node + 2 * (cut // _SMALLEST)

@@ -78,6 +78,10 @@ class Texts:
             texts[at] = None
         return texts
 
+    def equals(self, other: Texts) -> bool:
+        is_as_long = np.array_equal(self.lengths, other.lengths)
+        return is_as_long and self.joined(b"") == other.joined(b"")
+
     def hashes(self) -> Floats:
         """53 bits for each text. A NULL has those of the empty text."""
         result = np.empty(len(self))

@@ -1,115 +1,148 @@
-"""Cut locations into tiles, and a table that is too large for memory into regions."""
+"""Cut a table that was scored in memory into tiles, afresh or as it was cut before."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import pairwise
-from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.runtime.indexing import spans
-from pglof.engine.runtime.kernels import Floats, Index, Ints
+from pglof.engine.runtime.indexing import cut, places_in, spans, stacked, taken
+from pglof.engine.runtime.kernels import Ints
+from pglof.engine.runtime.runs import Runs, sums
+from pglof.engine.runtime.threads import in_parallel
+from pglof.engine.scoring.layout import Layout
 from pglof.engine.scoring.model import Model
 from pglof.engine.search.tree import cells
-from pglof.engine.stages import neighbor_counts
-from pglof.engine.tiles.directory import OUTLIERS, make_entries
-from pglof.engine.tiles.packing import SLOT_BITS, Part, encode, radii, write_lists
-from pglof.engine.tiles.tile_stages import ScoreRows
+from pglof.engine.tiles.addresses import LAST_TILE, NOWHERE, SLOT_BITS, Window, rising_order
+from pglof.engine.tiles.boxes import Boxes, tree_order
+from pglof.engine.tiles.directory import POINTS, Entries, make_entries, paged
+from pglof.engine.tiles.housing import rehouse
+from pglof.engine.tiles.outliers import Outliers
+from pglof.engine.tiles.parts import Form, Part, Sheet
+from pglof.engine.tiles.tile_lists import radii
+from pglof.engine.tiles.tile_stages import score_parts
+
+_SHEETS_AT_ONCE = 8
+
+
+def addresses_for(layout: Layout, tile_size: int, former: Ints | None = None) -> Ints:
+    """An address for each location. `former` has the stored address of each row, or NOWHERE.
+
+    A location keeps its address, unless so much has changed that the old tiles fit badly. The
+    former addresses may be damaged, so they are taken only as suggestions.
+    """
+    sizes = np.diff(cells(layout.forest, tile_size))
+    if former is not None and len(sizes):
+        # The extra entry takes the rows whose location is -1.
+        addresses = np.full(len(layout.copies) + 1, NOWHERE)
+        rows = np.flatnonzero((former >= 0) & (former >> SLOT_BITS < LAST_TILE // 2))
+        addresses[layout.location[rows]] = former[rows]
+        kept, window = _consistent(addresses[:-1], layout)
+        if 2 * len(kept) > len(layout.copies) and len(window.tiles) <= 2 * len(sizes):
+            return _with_arrivals(layout, kept, addresses[kept], window, tile_size)
+    return spans(np.arange(len(sizes)) << SLOT_BITS, sizes)
+
+
+def _consistent(addresses: Ints, layout: Layout) -> tuple[Ints, Window]:
+    """Locations, by address, of which no two share an address or mix groups in a tile."""
+    order = rising_order(addresses)
+    rising = addresses.take(order)
+    order = order[rising > np.append(NOWHERE, rising[:-1])]
+    window = Window.around(addresses.take(order), layout.groups.take(order))
+    if len(layout.forest.roots) > 1:
+        groups = window.tile_groups[places_in(window.tiles, addresses[order] >> SLOT_BITS)]
+        order = order[groups == layout.groups[order]]
+    return order, window
+
+
+def _with_arrivals(layout: Layout, kept: Ints, at: Ints, window: Window, tile_size: int) -> Ints:
+    """Every location's address, when those that are `kept` are `at` theirs, in these tiles."""
+    points, groups = layout.forest.points, layout.groups
+    addresses = np.full(len(points), NOWHERE)
+    addresses[kept] = at
+    homes, new = addresses >> SLOT_BITS, np.flatnonzero(addresses == NOWHERE)
+    if len(new):
+        counts = np.diff(at.searchsorted(window.tiles << SLOT_BITS), append=len(at))
+        ones = np.ones(len(kept), np.int64)
+        entries = make_entries(
+            window._replace(slots=counts), taken(points, kept), ones, np.zeros(len(kept))
+        )
+        boxes = entries.boxes[:, POINTS]
+        tree = Boxes(boxes, entries.groups, tree_order(boxes, entries.groups))
+        nearest = tree.nearest(points[new], groups[new], np.full(len(new), np.inf), 1)[1]
+        homes[new] = np.append(entries.ids, -1)[nearest]
+    return rehouse(points, groups, homes, addresses, tile_size, lambda: int(window.tiles[-1]) + 1)
 
 
 class TiledModel:
-    """A table scored in memory, in the form in which it is stored."""
+    """A table scored in memory, in the form in which it is stored at these addresses."""
 
-    def __init__(self, model: Model, tile_size: int) -> None:
+    def __init__(self, model: Model, addresses: Ints) -> None:
         layout, settings = model.layout, model.fitted.settings
-        self._model, self._bounds = model, cells(layout.forest, tile_size)
-        ids = np.arange(len(self._bounds) - 1)
-        self.addresses = spans(ids << SLOT_BITS, np.diff(self._bounds))
-        self._radii = radii(model.near.lists, layout.size, settings.ks[-1], settings.metric)
-        points = layout.forest.points
-        self.entries = make_entries(ids, self._bounds, points, layout.copies, self._radii)
-        self.groups = layout.groups[self._bounds[:-1]]
-        flagged = np.flatnonzero(model.scores.lof > model.fitted.cutoffs[layout.groups])
-        self.entries[:, OUTLIERS] = np.bincount(
-            self.addresses[flagged] >> SLOT_BITS, layout.copies[flagged], len(ids)
-        )
-
-    def parts(self) -> Iterator[tuple[int, int, bytes]]:
-        model, nothing = self._model, np.empty(0, np.int64)
-        whole = {
-            Part.POINTS: model.layout.forest.points,
-            Part.COPIES: model.layout.copies,
-            Part.RADII: self._radii,
+        self._model, self._addresses = model, addresses
+        self._form = Form(layout.forest.points.shape[1], settings.ks)
+        order = rising_order(addresses)
+        rising = addresses.take(order)
+        self.window = Window.around(rising, layout.groups.take(order))
+        # The location in each slot, or -1.
+        self._members = np.full(self.window.slots.sum(), -1)
+        self._members[self.window.positions(rising)] = order
+        self._values = {
+            Part.POINTS: layout.forest.points,
+            Part.COPIES: layout.copies,
+            Part.RADII: radii(model.near.lists, layout.size, settings.ks[-1], settings.metric),
+            Part.LENGTHS: model.near.lists.length.astype(np.int64),
             Part.K_DISTANCE: model.k_distance,
             Part.LRD: model.lrd,
-            Part.LOF: model.scores.lof,
+            **score_parts(self._form, model.near, model.scores),
         }
-        bounds = self._bounds.tolist()
-        for tile, (lo, hi) in enumerate(pairwise(bounds)):
-            lists = write_lists(nothing, np.arange(lo, hi), model.near.lists, self.addresses)
-            yield tile, int(Part.LISTS), encode(lists)
-            yield from ((tile, int(part), encode(values[lo:hi])) for part, values in whole.items())
+        self._entries: list[Entries] = []
 
-    def scores(self) -> ScoreRows:
-        layout, scores = self._model.layout, self._model.scores
-        counts = neighbor_counts(self._model.near, scores.k_distance)
-        return ScoreRows(
-            self.addresses, *scores[:3], layout.copies, layout.groups, scores.k_index, counts
+    def sheets(self, most_bytes: int) -> Iterator[Sheet]:
+        """Every column of every tile, in batches."""
+        window, bounds = self.window, self.window.bounds
+        if not len(window.tiles):
+            return
+        lengths = np.append(self._values[Part.LENGTHS], 0)[self._members]
+        weights = self._form.slot_bytes(self._values) * window.slots + 16 * sums(
+            lengths, window.slots
         )
+        batches = cut(np.arange(len(weights)), weights, most_bytes)
 
+        def make(at: int, _: int) -> None:
+            places = batches[first + at]
+            members = self._members[bounds[places[0]] : bounds[places[-1] + 1]]
+            made[at] = self._sheet(window.at(places), members)
 
-class Regions(NamedTuple):
-    """A k-d tree of cuts. It cuts by value, so that equal points always share a region.
+        # Several are made at once, on every thread.
+        for first in range(0, len(batches), _SHEETS_AT_ONCE):
+            made: dict[int, tuple[Sheet, Entries]] = {}
+            in_parallel(make, min(_SHEETS_AT_ONCE, len(batches) - first), 1)
+            for _, (sheet, entries) in sorted(made.items()):
+                self._entries.append(entries)
+                yield sheet
 
-    Axis 0 is the group, and the points' axes follow. A child c that is 0 or more is another cut.
-    One that is negative is the region -1 - c.
-    """
+    def directory(self) -> Sheet | None:
+        """Its pages, if there are any. They are known once all the `sheets` have been made."""
+        return paged(Entries(*stacked(self._entries))) if self._entries else None
 
-    axes: Ints
-    values: Floats
-    children: Ints
+    def outliers(self) -> Outliers:
+        layout, lof = self._model.layout, self._model.scores.lof
+        high = np.flatnonzero(lof > self._model.fitted.cutoffs[layout.groups])
+        return Outliers(self.window.tiles, self._addresses[high], lof[high], layout.copies[high])
 
-    @property
-    def total(self) -> int:
-        return len(self.axes) + 1
+    def _sheet(self, window: Window, members: Ints) -> tuple[Sheet, Entries]:
+        form, lists, vacant = self._form, self._model.near.lists, np.flatnonzero(members < 0)
+        parts = {}
+        for part, values in self._values.items():
+            parts[part] = Runs(values.take(members, axis=0), window.slots)
+            parts[part].values[vacant] = form.blank(part, len(vacant))
+        enclosed = (parts[part].values for part in (Part.POINTS, Part.COPIES, Part.RADII))
+        listed = make_entries(window, *enclosed)
 
-    def of(self, points: Floats, groups: Index) -> Index:
-        result = np.zeros(len(points), np.int32)
-        waiting = [(0, np.arange(len(points)))] if len(self.axes) else []
-        while waiting:
-            cut, rows = waiting.pop()
-            if cut < 0:
-                result[rows] = -1 - cut
-            elif len(rows):
-                axis = self.axes[cut]
-                below = (points[rows, axis - 1] if axis else groups[rows]) < self.values[cut]
-                waiting += zip(self.children[cut], (rows[below], rows[~below]), strict=True)
-        return result
-
-
-def cut_regions(points: Floats, groups: Index, most: int) -> Regions:
-    """Cut a sample of distinct locations until each region has at most `most` of them."""
-    axes: list[int] = []
-    values: list[float] = []
-    children: list[list[int]] = []
-    regions = 0
-
-    def cut(sample: Floats) -> int:
-        nonlocal regions
-        if len(sample) <= most:
-            regions += 1
-            return -regions
-        spread = np.ptp(sample, axis=0)
-        axis = 0 if spread[0] else int(spread.argmax())
-        along, pieces = np.sort(sample[:, axis]), -(-len(sample) // most)
-        value = max(along[len(along) * (pieces // 2) // pieces], along[along > along[0]][0])
-        node, below = len(axes), sample[:, axis] < value
-        axes.append(axis)
-        values.append(value)
-        children.append([])
-        children[node] = [cut(sample[below]), cut(sample[~below])]
-        return node
-
-    cut(np.column_stack([groups, points]))
-    return Regions(np.array(axes, np.int64), np.array(values), np.array(children, np.int64))
+        lengths = parts[Part.LENGTHS].values
+        entries, sizes = spans(lists.start[members], lengths), sums(lengths, window.slots)
+        parts[Part.NEIGHBORS] = Runs(self._addresses.take(lists.neighbor.take(entries)), sizes)
+        if form.has_distances:
+            parts[Part.DISTANCES] = Runs(lists.distance.take(entries), sizes)
+        return Sheet(window.tiles, window.tile_groups, form.encoded(parts)), listed

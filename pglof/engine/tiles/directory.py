@@ -1,291 +1,262 @@
-"""The directory of tiles: where each lies, and how far its neighbourhoods reach."""
+"""The directory of tiles: where each lies, and how far its neighbourhoods reach.
+
+It is stored in pages of nearby tiles. Each page has an entry too, which encloses those of its
+tiles, and its tiles' entries are read only when a point comes near it. A page goes by the id of
+its first tile.
+"""
 
 from __future__ import annotations
 
-from functools import cached_property
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.runtime.damage import DamagedError, check_groups, check_width
-from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, allocating_kernel, kernel, step
-from pglof.engine.runtime.threads import in_parallel
-from pglof.engine.search.tree import box_distance
-from pglof.engine.tiles.packing import LAST_TILE, MOST_ROWS, SLOT_MASK
+from pglof.engine.runtime.damage import DamagedError, check_groups
+from pglof.engine.runtime.indexing import distinct, offsets, places_in, stacked
+from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, kernel
+from pglof.engine.runtime.runs import Runs, sums
+from pglof.engine.tiles.addresses import LAST_TILE, Window
+from pglof.engine.tiles.boxes import Boxes, centres, tree_order
+from pglof.engine.tiles.housing import recut
+from pglof.engine.tiles.packing import packed, unpacked
+from pglof.engine.tiles.parts import Sheet
 
-# A tile's entry is a row of floats. After the first four columns come two boxes, from column BOXES
-# on. The first box encloses the tile's points, and the second encloses their neighbourhoods.
-ID, SLOTS, ROWS, OUTLIERS, BOXES = range(5)
-# The lowest and highest valid value of each of the first four columns.
-_RANGES = {
-    ID: (0, LAST_TILE),
-    SLOTS: (1, SLOT_MASK),
-    ROWS: (0, MOST_ROWS),
-    OUTLIERS: (0, MOST_ROWS),
-}
+# A page is made with up to this many tiles, and is cut anew when it has over twice as many.
+PAGE = 32
+# An entry has two boxes. The first encloses the points, and the second their neighbourhoods.
+POINTS, REACH = range(2)
+# Past this many pairs of a point and a box, it pays to put the boxes in order first.
+_WORTH_ORDERING = 40_000
 
 
-def entry_width(dimensions: int) -> int:
-    return BOXES + 4 * dimensions
+class Entries(NamedTuple):
+    ids: Ints
+    groups: Index
+    boxes: Floats  # By entry, by POINTS or REACH, and then the two corners.
+
+    @classmethod
+    def stored(cls, ids: Ints, groups: Index, values: Floats, dimensions: int) -> Entries:
+        """The boxes are not checked, because a search is safe whatever they hold."""
+        if len(values) != 4 * dimensions * len(ids) or (ids > LAST_TILE).any():
+            raise DamagedError
+        return cls(ids, groups, values.reshape(len(ids), 2, 2 * dimensions))
+
+    def at(self, places: Ints | Mask) -> Entries:
+        return Entries(self.ids[places], self.groups[places], self.boxes[places])
+
+
+def make_entries(window: Window, points: Floats, copies: Ints, radii: Floats) -> Entries:
+    """The entries of those tiles that hold a location. The arrays have a value for each slot."""
+    boxes = np.empty((len(window.tiles), 2, 2 * points.shape[1]))
+    _enclose(window.bounds, points, copies, radii, boxes)
+    return Entries(window.tiles, window.tile_groups, boxes).at(sums(copies, window.slots) > 0)
+
+
+def paged(entries: Entries, homes: Ints | None = None) -> Sheet:
+    """The stored pages of these entries. Those with one home, unless it is -1, stay together."""
+    homes = np.full(len(entries.ids), -1) if homes is None else homes.copy()
+    moving, sizes = recut(centres(entries.boxes[:, POINTS]), entries.groups, homes, PAGE)
+    homes[moving] = -1 - np.arange(len(sizes)).repeat(sizes)
+    order = np.lexsort((entries.ids, homes))
+    ids, groups, boxes = entries.at(order)
+    sizes = np.unique(homes, return_counts=True)[1]
+    firsts, (low, high) = offsets(sizes)[:-1], np.split(boxes, 2, axis=2)
+    box = np.concatenate([np.minimum.reduceat(low, firsts), np.maximum.reduceat(high, firsts)], 2)
+    each = 2 * boxes.shape[2]
+    columns = {
+        "box": Runs(box.reshape(-1), np.full(len(sizes), each)),
+        "members": packed(Runs(ids, sizes)),
+        "boxes": Runs(boxes.reshape(-1), each * sizes),
+    }
+    return Sheet(ids[firsts], groups[firsts], columns)
+
+
+class _Level:
+    """Entries that never change, with the trees over their boxes."""
+
+    def __init__(self, entries: Entries) -> None:
+        self.entries = entries
+        self._trees: dict[tuple[int, bool], Boxes] = {}
+
+    def tree(self, kind: int, queries: int) -> Boxes:
+        ids, groups, boxes = self.entries
+        is_ordered = queries * len(ids) > _WORTH_ORDERING or (kind, True) in self._trees
+        if (kind, is_ordered) not in self._trees:
+            order = np.arange(len(ids), dtype=np.int32)
+            if is_ordered:
+                order = tree_order(boxes[:, POINTS], groups)
+            self._trees[kind, is_ordered] = Boxes(boxes[:, kind], groups, order)
+        return self._trees[kind, is_ordered]
 
 
 class Directory:
-    """The tiles' entries, sorted by id. Boxes never change: `updated` returns a new Directory."""
+    """The entries of some groups' tiles. Limits are squared distances."""
 
-    def __init__(self, entries: Floats, groups: Index) -> None:
-        order = np.argsort(entries[:, ID], kind="stable")
-        self.entries, self.groups = entries.take(order, axis=0), groups[order]
-        # A damaged value must not cause a warning here, because `check` reports it.
-        with np.errstate(invalid="ignore"):
-            self.ids: Ints = self.entries[:, ID].astype(np.int64)
-            self.slots: Ints = self.entries[:, SLOTS].astype(np.int64)
-        self.dimensions: int = (entries.shape[1] - BOXES) // 4
+    def __init__(
+        self,
+        pages: Sheet,
+        group_count: int,
+        dimensions: int,
+        read: Callable[[Ints, list[str]], Sheet],
+    ) -> None:
+        """`pages` has the column `box` of every page, and `read` gives other columns of some."""
+        check_groups(pages.groups, group_count)
+        entries = Entries.stored(pages.tiles, pages.groups, pages.columns["box"].values, dimensions)
+        self.dimensions, self._read = dimensions, read
+        self._pages = _Level(entries)
+        self._is_read = np.zeros(len(pages.tiles), np.bool_)
+        self._is_stale = np.zeros(len(pages.tiles), np.bool_)
+        # The tiles that have been read, by id, and the place of each one's page, or -1 if new.
+        self._tiles = _Level(entries.at(self._is_read))
+        self._homes = np.empty(0, np.int64)
 
-    def check(self, group_count: int) -> None:
-        """Refuse stored entries that no build could have written.
+    @property
+    def nbytes(self) -> int:
+        """Entries are copied as they change, and have trees over them."""
+        return 6 * (self._pages.entries.boxes.nbytes + self._tiles.entries.boxes.nbytes)
 
-        The boxes are not checked, because a search is safe whatever they hold.
-        """
-        check_groups(self.groups, group_count)
-        for column, (least, most) in _RANGES.items():
-            values = self.entries[:, column].copy()
-            if len(values) and not least <= values.min() <= values.max() <= most:
-                raise DamagedError
-        if (self.ids[1:] == self.ids[:-1]).any():
-            raise DamagedError
+    @property
+    def usual_count(self) -> int:
+        """About how many tiles there are."""
+        return PAGE * int((~self._is_read).sum()) + len(self._homes)
 
-    def updated(self, tiles: Ints, entries: Floats, groups: Index) -> Directory:
-        """A new directory in which `entries` replace the entries of `tiles`."""
-        kept = ~np.isin(self.ids, tiles)
-        return Directory(
-            np.concatenate([self.entries.compress(kept, axis=0), entries]),
-            np.concatenate([self.groups[kept], groups]),
-        )
+    @property
+    def last_id(self) -> int:
+        """The highest id among the tiles that have been read."""
+        return int(self._tiles.entries.ids.max(initial=-1))
 
-    def copy(self) -> Directory:
-        return Directory(self.entries, self.groups)
+    @property
+    def some_groups(self) -> Index:
+        """The group of each of some tiles, among which is a tile of every group that has one."""
+        unread = self._pages.entries.groups[~self._is_read]
+        return np.concatenate([unread, self._tiles.entries.groups])
 
-    def differences(self, before: Directory, page: int) -> tuple[Floats, Index, Ints]:
-        """Find the pages that differ from `before`. A page is a run of `page` ids in one group.
-
-        Returns the entries now on those pages, their groups, and each page's (group, page number).
-        """
-        at = np.searchsorted(before.ids, self.ids).clip(0, max(len(before.ids) - 1, 0))
-        same = np.zeros(len(self.ids), np.bool_)
-        if len(before.ids):
-            same = (before.entries.take(at, axis=0) == self.entries).all(axis=1)
-        kept = np.zeros(len(before.ids), np.bool_)
-        kept[at[same]] = True
-        # Each key holds a group in its high 32 bits, and a page number in its low 32 bits.
-        old, new = ((d.groups.astype(np.int64) << 32) + d.ids // page for d in (before, self))
-        pages = np.union1d(old[~kept], new[~same])
-        inside = np.isin(new, pages)
-        return self.entries[inside], self.groups[inside], np.column_stack(np.divmod(pages, 1 << 32))
-
-    @cached_property
-    def by_points(self) -> Boxes:
-        return Boxes(self.entries, BOXES, self.dimensions, self.groups)
-
-    @cached_property
-    def by_reach(self) -> Boxes:
-        return Boxes(self.entries, BOXES + 2 * self.dimensions, self.dimensions, self.groups)
-
-
-def make_entries(tiles: Ints, bounds: Ints, points: Floats, copies: Ints, radii: Floats) -> Floats:
-    """Make the entries of tiles whose slots lie end to end in the arrays, divided at `bounds`.
-
-    OUTLIERS is left at 0.
-    """
-    entries = np.zeros((len(tiles), entry_width(points.shape[1])))
-    entries[:, ID], entries[:, SLOTS] = tiles, np.diff(bounds)
-    _enclose(bounds, points, copies, radii, entries)
-    return entries
-
-
-class Boxes:
-    """A binary tree over boxes, which keeps them in their given order.
-
-    Tiles are cut from a k-d tree, so tiles that are close in that order are mostly close in space.
-    """
-
-    def __init__(self, entries: Floats, first: int, dimensions: int, groups: Index) -> None:
-        """Each entry's box starts in its column `first`."""
-        self.count, self.dimensions = len(entries), dimensions
-        leaves = 1 << max(self.count - 1, 0).bit_length()
-        self.nodes = np.empty((2 * leaves, 2 * dimensions))
-        self.groups = np.empty((2 * leaves, 2), np.int32)
-        _join(entries, first, groups, self.nodes, self.groups)
+    def tiles_in(self, groups: Mask) -> tuple[Ints, Index]:
+        """Every tile of these groups, and the group of each."""
+        self._read_pages(groups[self._pages.entries.groups])
+        ids, of_tile, _ = self._tiles.entries
+        return ids[groups[of_tile]], of_tile[groups[of_tile]]
 
     def nearest(
-        self, points: Floats, groups: Index, limits: Floats, most: int, skip: Mask | None = None
-    ) -> tuple[Mask, Index]:
-        """Find each point's `most` nearest boxes in its group, within a squared limit.
+        self, points: Floats, groups: Index, limits: Floats, most: int
+    ) -> tuple[Ints, Ints]:
+        """Find `most` tiles near each point, within its limit.
 
-        Returns a mask of the boxes that any point found, and each point's nearest box or -1.
+        Gives all that any point found, and the nearest of each point, or -1.
         """
-        check_width(points, self.dimensions)
-        marks, first = np.zeros(self.count, np.bool_), np.empty(len(points), np.int32)
-        query = (points, groups, limits, most, np.zeros_like(marks) if skip is None else skip)
-        nowhere = np.empty((0, 2), np.int32)
-        in_parallel(
-            lambda lo, hi: _visit(self.nodes, self.groups, *query, marks, first, nowhere, lo, hi),
-            len(points),
-            max(1, (1 << 15) // (min(most, self.count + 1) * points.shape[1])),
-        )
-        return marks, first
+        self._read_near(points, groups, limits, most)
+        marks, first = self._tiles.tree(POINTS, len(points)).nearest(points, groups, limits, most)
+        ids = self._tiles.entries.ids
+        return ids[marks], np.append(ids, -1)[first]
 
-    def holding(self, points: Floats, groups: Index, most: int) -> Index | None:
-        """The (point, box) pairs in which the box holds the point, or None if over `most`."""
-        check_width(points, self.dimensions)
-        marks, first = np.zeros(self.count, np.bool_), np.empty(len(points), np.int32)
-        query = (points, groups, np.zeros(len(points)), self.count, np.zeros_like(marks))
-        found: list[Index] = [np.empty((0, 2), np.int32)]
-        counts: list[int] = []
+    def may_reach_others(self, points: Floats, groups: Index, limits: Floats, tiles: Ints) -> Mask:
+        """Whether a tile other than these may lie within each point's limit."""
+        asked = (points, groups, limits)
+        self._read_near(*asked, 4, self._is_read)
+        skip = places_in(tiles, self._tiles.entries.ids) >= 0
+        found = self._tiles.tree(POINTS, len(points)).nearest(*asked, 1, skip)[1] >= 0
+        if not self._is_read.all():
+            found |= self._pages.tree(POINTS, len(points)).nearest(*asked, 1, self._is_read)[1] >= 0
+        return found
 
-        def work(lo: int, hi: int) -> None:
-            def visit(pairs: Index) -> int:
-                return _visit(self.nodes, self.groups, *query, marks, first, pairs, lo, hi)
+    def holding(
+        self, kind: int, points: Floats, groups: Index, most: int
+    ) -> tuple[Ints, Index] | None:
+        """The tiles whose box of this kind holds a point, and each pair of a point and such a tile.
 
-            if sum(counts) > most:
-                return
-            # Guess at 16 boxes for each point, and search again if there turn out to be more.
-            pairs = np.empty((16 * (hi - lo), 2), np.int32)
-            counts.append(count := visit(pairs))
-            if count > len(pairs) and sum(counts) <= most:
-                visit(pairs := np.empty((count, 2), np.int32))
-            found.append(pairs[:count])
+        A pair has the place of each. There is no result if the pairs are more than `most`.
+        """
+        if not self._is_read.all():
+            if (pairs := self._pages.tree(kind, len(points)).holding(points, groups, most)) is None:
+                return None
+            self._read_most(np.bincount(pairs[:, 1], minlength=len(self._is_read)) > 0)
+        pairs = self._tiles.tree(kind, len(points)).holding(points, groups, most)
+        if pairs is None:
+            return None
+        is_found = np.zeros(len(self._homes), np.bool_)
+        is_found[pairs[:, 1]] = True
+        pairs[:, 1] = (is_found.cumsum() - 1)[pairs[:, 1]]
+        return self._tiles.entries.ids[is_found], pairs
 
-        in_parallel(work, len(points), 1024)
-        return np.concatenate(found) if sum(counts) <= most else None
+    def update(self, tiles: Ints, entries: Entries) -> None:
+        """Let `entries` replace those of the tiles. A search must have met any that exist."""
+        old = self._tiles.entries
+        places = places_in(old.ids, entries.ids)
+        is_kept, known = places_in(tiles, old.ids) < 0, places >= 0
+        is_same = np.zeros(len(places), np.bool_)
+        is_same[known] = (old.boxes[places[known]] == entries.boxes[known]).all(axis=(1, 2))
+        is_kept[places[is_same]] = True
+        if is_kept.all() and is_same.all():
+            return
+        stale = self._homes[~is_kept]
+        self._is_stale[stale[stale >= 0]] = True
+        self._join(is_kept, entries.at(~is_same), np.append(self._homes, -1)[places[~is_same]])
+
+    def changes(self) -> tuple[Sheet | None, Ints]:
+        """The pages that must be written, if any, and the ids of those that must be deleted."""
+        new = self._tiles.entries.at(self._homes < 0)
+        nearest = np.empty(0, np.int32)
+        if len(new.ids):
+            asked = (centres(new.boxes[:, POINTS]), new.groups, np.full(len(new.ids), np.inf))
+            marks, nearest = self._pages.tree(POINTS, len(new.ids)).nearest(*asked, 1)
+            self._read_pages(marks)
+            self._is_stale |= marks
+        is_written = np.append(self._is_stale, True)[self._homes]
+        stale = self._pages.entries.ids[self._is_stale]
+        if not is_written.any():
+            return None, stale
+        homes = self._homes.copy()
+        homes[homes < 0] = nearest
+        pages = paged(self._tiles.entries.at(is_written), homes[is_written])
+        return pages, stale[places_in(distinct(pages.tiles), stale) < 0]
+
+    def _read_near(
+        self, points: Floats, groups: Index, limits: Floats, most: int, skip: Mask | None = None
+    ) -> None:
+        if not self._is_read.all():
+            tree = self._pages.tree(POINTS, len(points))
+            self._read_most(tree.nearest(points, groups, limits, most, skip)[0])
+
+    def _read_most(self, wanted: Mask) -> None:
+        """Once most pages are needed, reading the rest is quicker than searching them again."""
+        self._read_pages(wanted | (2 * np.count_nonzero(wanted | self._is_read) > len(wanted)))
+
+    def _read_pages(self, wanted: Mask) -> None:
+        if not len(places := np.flatnonzero(wanted & ~self._is_read)):
+            return
+        pages = self._pages.entries.at(places)
+        sheet = self._read(pages.ids, ["members", "boxes"])
+        if not np.array_equal(sheet.tiles, pages.ids):
+            raise DamagedError
+        ids, sizes = unpacked(sheet.columns["members"])
+        values = sheet.columns["boxes"].values
+        entries = Entries.stored(ids, pages.groups.repeat(sizes), values, self.dimensions)
+        self._is_read[places] = True
+        self._join(np.ones(len(self._homes), np.bool_), entries, places.repeat(sizes))
+
+    def _join(self, is_kept: Mask, entries: Entries, homes: Ints) -> None:
+        kept = (*self._tiles.entries.at(is_kept), self._homes[is_kept])
+        ids, groups, boxes, homes = stacked([kept, (*entries, homes)])
+        order = ids.argsort(kind="stable")
+        self._tiles, self._homes = _Level(Entries(ids, groups, boxes).at(order)), homes[order]
+        if not np.diff(ids[order]).all():
+            raise DamagedError
 
 
 @kernel
-def _enclose(bounds: Ints, points: Floats, copies: Ints, radii: Floats, entries: Floats) -> None:
+def _enclose(bounds: Ints, points: Floats, copies: Ints, radii: Floats, boxes: Floats) -> None:
     dimensions = points.shape[1]
-    for tile in range(len(entries)):
-        boxes = entries[tile, BOXES:]
+    for tile in range(len(boxes)):
+        near, far = boxes[tile, POINTS], boxes[tile, REACH]
         # Both boxes start empty, with the low corner at infinity and the high one at -infinity.
-        for at in range(len(boxes)):
-            boxes[at] = -np.inf if at // dimensions % 2 else np.inf
+        for at in range(2 * dimensions):
+            near[at] = far[at] = np.inf if at < dimensions else -np.inf
         for slot in range(bounds[tile], bounds[tile + 1]):
             if copies[slot]:
-                entries[tile, ROWS] += copies[slot]
-                radius = np.sqrt(max(radii[slot], 0.0))
+                radius = np.sqrt(radii[slot])
                 for low in range(dimensions):
                     value, high = points[slot, low], dimensions + low
-                    boxes[low], boxes[high] = min(boxes[low], value), max(boxes[high], value)
-                    far_low, far_high = 2 * dimensions + low, 2 * dimensions + high
-                    boxes[far_low] = min(boxes[far_low], value - radius)
-                    boxes[far_high] = max(boxes[far_high], value + radius)
-
-
-@kernel
-def _join(entries: Floats, first: int, of_entry: Index, nodes: Floats, groups: Index) -> None:
-    """Give each node its box, and its lowest and highest group.
-
-    The children of node n are 2n and 2n + 1. Leaves past the last entry get an empty box and an
-    empty range of groups.
-    """
-    half, leaves = nodes.shape[1] // 2, len(nodes) // 2
-    for leaf in range(leaves):
-        real = leaf < len(entries)
-        groups[leaves + leaf, 0] = of_entry[leaf] if real else 2**31 - 1
-        groups[leaves + leaf, 1] = of_entry[leaf] if real else -1
-        for at in range(2 * half):
-            spare = np.inf if at < half else -np.inf
-            nodes[leaves + leaf, at] = entries[leaf, first + at] if real else spare
-    for node in range(leaves - 1, 0, -1):
-        left, right = 2 * node, 2 * node + 1
-        groups[node, 0] = min(groups[left, 0], groups[right, 0])
-        groups[node, 1] = max(groups[left, 1], groups[right, 1])
-        for low in range(half):
-            nodes[node, low] = min(nodes[left, low], nodes[right, low])
-            nodes[node, half + low] = max(nodes[left, half + low], nodes[right, half + low])
-
-
-@step
-def _push(keys: Floats, items: Ints, size: int, key: float, item: int) -> None:
-    at = size
-    while at and keys[(at - 1) // 2] >= key:
-        keys[at], items[at] = keys[(at - 1) // 2], items[(at - 1) // 2]
-        at = (at - 1) // 2
-    keys[at], items[at] = key, item
-
-
-@step
-def _pop(keys: Floats, items: Ints, size: int) -> int:
-    """Remove and return the item with the smallest key. `size` is the heap's size afterwards."""
-    least, key, item, at = items[0], keys[size], items[size], 0
-    while 2 * at + 1 < size:
-        child = 2 * at + 1
-        child += child + 1 < size and keys[child + 1] < keys[child]
-        if keys[child] >= key:
-            break
-        keys[at], items[at], at = keys[child], items[child], child
-    keys[at], items[at] = key, item
-    return int(least)
-
-
-@allocating_kernel
-def _visit(
-    nodes: Floats,
-    spans: Index,
-    points: Floats,
-    groups: Index,
-    limits: Floats,
-    most: int,
-    skip: Mask,
-    marks: Mask,
-    first: Index,
-    pairs: Index,
-    lo: int,
-    hi: int,
-) -> int:
-    heap = (np.empty(len(nodes)), np.empty(len(nodes), np.int64))
-    return _best_first(
-        nodes, spans, points, groups, limits, most, skip, marks, first, pairs, lo, hi, heap
-    )
-
-
-@kernel
-def _best_first(
-    nodes: Floats,
-    spans: Index,
-    points: Floats,
-    groups: Index,
-    limits: Floats,
-    most: int,
-    skip: Mask,
-    marks: Mask,
-    first: Index,
-    pairs: Index,
-    lo: int,
-    hi: int,
-    heap: tuple[Floats, Ints],
-) -> int:
-    """Visit boxes nearest first. Returns the number of hits, and lists all that fit in `pairs`."""
-    (keys, items), leaves, total = heap, len(nodes) // 2, 0
-    for query in range(lo, hi):
-        point, size, hits, children = points[query], 0, 0, (1, 2)
-        first[query] = -1
-        while hits < most:
-            for child in range(*children):
-                if spans[child, 0] <= groups[query] <= spans[child, 1]:
-                    distance = box_distance(nodes, child, point, point)
-                    if distance <= limits[query]:
-                        _push(keys, items, size, distance, child)
-                        size += 1
-            if not size:
-                break
-            size -= 1
-            node = _pop(keys, items, size)
-            children = (2 * node, 2 * node + 2) if node < leaves else (0, 0)
-            if node >= leaves and not skip[node - leaves]:
-                if not hits:
-                    first[query] = node - leaves
-                if not marks[node - leaves]:
-                    marks[node - leaves] = True
-                if total < len(pairs):
-                    pairs[total, 0], pairs[total, 1] = query, node - leaves
-                hits += 1
-                total += 1
-    return total
+                    near[low], near[high] = min(near[low], value), max(near[high], value)
+                    far[low] = min(far[low], value - radius)
+                    far[high] = max(far[high], value + radius)

@@ -14,17 +14,20 @@ from typing import NamedTuple
 import numpy as np
 
 from pglof.engine.runtime.damage import DamagedError
-from pglof.engine.runtime.indexing import spans, stacked
+from pglof.engine.runtime.indexing import distinct, places_in, stacked
 from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.runtime.resources import released, resources
 from pglof.engine.search.locations import find_locations
-from pglof.engine.search.tree import cells, plant, planting_bytes
 from pglof.engine.tiles import tile_stages
-from pglof.engine.tiles.packing import LAST_TILE, SLOT_BITS, SLOT_MASK, Part
+from pglof.engine.tiles.addresses import LAST_TILE, MOST_SLOTS, NOWHERE, SLOT_BITS, Window, tiles_of
+from pglof.engine.tiles.housing import rehouse
+from pglof.engine.tiles.outliers import Outliers, outliers_in, update_cutoffs
+from pglof.engine.tiles.parts import LISTS, Part
 from pglof.engine.tiles.small_groups import addresses_in, update_group_ks
-from pglof.engine.tiles.tile_cache import Tiles, Window, by_tile
-from pglof.engine.tiles.tile_search import Located, locate, reverse_neighbors
-from pglof.engine.tiles.tile_stages import ScoreRows, points_at
+from pglof.engine.tiles.tile_cache import Tiles
+from pglof.engine.tiles.tile_lists import no_lists, write_lists
+from pglof.engine.tiles.tile_search import locate, reverse_neighbors
+from pglof.engine.tiles.tile_stages import points_at
 
 _APPLYING = "applying the changes"
 
@@ -33,8 +36,7 @@ class Applied(NamedTuple):
     added_at: Ints  # The address of each added row.
     moved_from: Ints  # The old addresses of the locations in tiles that were split.
     moved_to: Ints
-    vacated: Ints  # The addresses that no longer hold a location.
-    scores: ScoreRows
+    outliers: Outliers  # Of every tile in which they may have changed.
     rows_changed: list[int]  # For each stage.
     seconds: list[float]
 
@@ -51,6 +53,7 @@ def apply(
     marks = [time.perf_counter()]
     # If this passes the limit, a rebuild follows, and malloc does not give back all that is freed.
     resources().leave_unused(0.35)
+    tiles.usual_parts = tiles.form.parts
     resources().plan((len(removed) + len(points)) * (32 * points.shape[1] + 200), _APPLYING)
     found = find_locations(points, groups)
     points, groups = points[found.first_row], groups[found.first_row]
@@ -68,48 +71,34 @@ def apply(
 
     # The first ring must be found before any tile changes. It holds every list that names a
     # location which changes or moves, or that would take in a new one.
-    homes = _homes(tiles, points[new], groups[new], tile_size)
-    split = Window(tiles.directory, homes.split).addresses
-    stirred = points_at(tiles, np.union1d(old, split[tiles.get(Part.COPIES, split) > 0]))
-    first = reverse_neighbors(
-        tiles, np.concatenate([stirred[0], points[new]]), np.concatenate([stirred[1], groups[new]])
-    )
+    arriving, gone = (points[new], groups[new], found.copies[new]), old[copies == 0]
+    moved_from, placed = _addresses(tiles, gone, *arriving[:2], next_tile, tile_size)
+    stirred = distinct(old, moved_from)
+    first = reverse_neighbors(tiles, *stacked([points_at(tiles, stirred), arriving[:2]]))
 
-    # The locations of a tile that is split are placed again, together with the new ones.
-    tiles.put(Part.COPIES, old, copies)
-    _vacate(tiles, old[copies == 0])
-    moved_from = split[tiles.get(Part.COPIES, split) > 0]
-    moving: Located = (*points_at(tiles, moved_from), tiles.get(Part.COPIES, moved_from))
-    _vacate(tiles, moved_from)
-    first = first[tiles.get(Part.COPIES, first) > 0]
-    arriving: Located = (points[new], groups[new], found.copies[new])
-    placed = _place(
-        tiles,
-        *stacked([moving, arriving]),
-        homes=np.concatenate([np.full(len(moved_from), -1), homes.tiles]),
-        next_tile=next_tile,
-        tile_size=tile_size,
-    )
+    tiles.put(old, {Part.COPIES: copies})
+    moving = (*points_at(tiles, moved_from), tiles.get(Part.COPIES, moved_from))
+    vacated = distinct(gone, moved_from)
+    _vacate(tiles, vacated)
+    _place(tiles, placed, *stacked([moving, arriving]))
     moved_to = placed[: len(moved_from)]
-    was_moved = np.isin(addresses, moved_from)
-    addresses[was_moved] = moved_to[np.searchsorted(moved_from, addresses[was_moved])]
+    moves = places_in(moved_from, addresses)
+    addresses[moves >= 0] = moved_to[moves[moves >= 0]]
     addresses[new] = placed[len(moved_from) :]
-    vacated = np.setdiff1d(np.concatenate([old[copies == 0], moved_from]), placed)
-    stale = np.unique(np.concatenate([old, moved_from, placed]) >> SLOT_BITS)
+    stale = tiles_of(np.concatenate([stirred, placed]))
     tiles.relist(stale)
 
-    first = np.union1d(first, placed)
+    first = distinct(first[places_in(vacated, first) < 0], placed)
     # A group that has grown or shrunk to another k is scored again whole.
     if (has_new_k := update_group_ks(tiles)).any():
-        first = np.union1d(first, addresses_in(tiles, has_new_k))
-    scores, counts = _spread(tiles, first, marks)
+        first = distinct(first, addresses_in(tiles, tiles.directory.tiles_in(has_new_k)[0]))
+    rescored, counts = _spread(tiles, first, marks)
     if tiles.settings.contamination is None:
-        stale = np.union1d(np.setdiff1d(stale, tiles.dropped), scores.address >> SLOT_BITS)
-        tile_stages.count_outliers(tiles, stale.astype(np.int64))
+        outliers = outliers_in(tiles, distinct(stale, rescored >> SLOT_BITS))
     else:
-        tile_stages.update_cutoffs(tiles)
+        outliers = update_cutoffs(tiles)
     seconds = np.diff([*marks, time.perf_counter()]).tolist()
-    return Applied(addresses[found.of_row], moved_from, moved_to, vacated, scores, counts, seconds)
+    return Applied(addresses[found.of_row], moved_from, moved_to, outliers, counts, seconds)
 
 
 @released()
@@ -119,20 +108,19 @@ def remove_locations(tiles: Tiles, points: Floats, groups: Index) -> bool:
     if len(addresses := addresses[addresses >= 0]):
         rows = np.repeat(addresses, tiles.get(Part.COPIES, addresses))
         # Nothing is added, so no tile is made or cut.
-        apply(tiles, rows, points[:0], groups[:0], lambda: LAST_TILE, SLOT_MASK)
+        apply(tiles, rows, points[:0], groups[:0], lambda: LAST_TILE, MOST_SLOTS)
     return bool(len(addresses))
 
 
-def _spread(tiles: Tiles, first: Ints, marks: list[float]) -> tuple[ScoreRows, list[int]]:
-    """Update each stage in its ring. Gives the new scores, and the rows changed in each stage."""
+def _spread(tiles: Tiles, first: Ints, marks: list[float]) -> tuple[Ints, list[int]]:
+    """Update each stage in its ring. Gives the last ring, and the rows changed in each stage."""
 
     def widened(ring: Ints, changed: Ints) -> Ints:
         with released():
             reached = reverse_neighbors(tiles, *points_at(tiles, changed))
         resources().plan(32 * (len(ring) + len(reached)), _APPLYING)
-        return np.union1d(ring, reached)
+        return distinct(ring, reached)
 
-    tiles.load(tiles.window(first), *Part)
     named = tile_stages.update_lists(tiles, first)
     marks.append(time.perf_counter())
     new_k_distance = first[tile_stages.update_k_distance(tiles, first, named)]
@@ -141,65 +129,63 @@ def _spread(tiles: Tiles, first: Ints, marks: list[float]) -> tuple[ScoreRows, l
     new_lrd = second[tile_stages.update_lrd(tiles, second)]
     marks.append(time.perf_counter())
     third = widened(second, new_lrd)
-    differs, scores = tile_stages.update_lof(tiles, third)
-    changed = (first, new_k_distance, new_lrd, third[differs])
-    return scores, [int(scores.copies[np.searchsorted(third, ring)].sum()) for ring in changed]
-
-
-class _Homes(NamedTuple):
-    tiles: Ints  # The nearest tile of each new location; -1 where it goes into a new tile.
-    split: Ints  # Tiles that would grow past twice the size, and are cut anew instead.
+    new_lof = third[tile_stages.update_lof(tiles, third)]
+    copies, changed = tiles.get(Part.COPIES, third), (first, new_k_distance, new_lrd, new_lof)
+    return third, [int(copies[third.searchsorted(ring)].sum()) for ring in changed]
 
 
 @released()
-def _homes(tiles: Tiles, points: Floats, groups: Index, tile_size: int) -> _Homes:
-    nearest = tiles.directory.by_points.nearest(points, groups, np.full(len(points), np.inf), 1)[1]
-    homes = np.append(tiles.directory.ids, -1)[nearest]
-    ids, arrivals = np.unique(homes[homes >= 0], return_counts=True)
-    window = Window(tiles.directory, ids)
-    tiles.load(window, *Part)
-    live = np.append(0, np.cumsum(tiles.joined(window, Part.COPIES) > 0))[window.bounds]
-    split = ids[np.diff(live) + arrivals > 2 * tile_size]
-    return _Homes(np.where(np.isin(homes, split), -1, homes), split)
+def _addresses(
+    tiles: Tiles,
+    gone: Ints,
+    points: Floats,
+    groups: Index,
+    next_tile: Callable[[], int],
+    tile_size: int,
+) -> tuple[Ints, Ints]:
+    """Decide where new locations go, given the addresses that are `gone`.
+
+    Gives the locations that must move to make room, and the new addresses of those and of the new.
+    """
+
+    def unused_id() -> int:
+        if (tile := next_tile()) <= tiles.directory.last_id:
+            raise DamagedError
+        return tile
+
+    if not len(points):
+        return gone[:0], gone[:0]
+    ids, homes = tiles.directory.nearest(points, groups, np.full(len(points), np.inf), 1)
+    tiles.load(ids, *tiles.form.parts)
+    staying = addresses_in(tiles, ids)
+    staying = staying[places_in(gone, staying) < 0]
+    resources().plan((len(staying) + len(points)) * (16 * points.shape[1] + 80), _APPLYING)
+    stay = (*points_at(tiles, staying), staying >> SLOT_BITS, staying)
+    points, groups, homes, before = stacked(
+        [stay, (points, groups, homes, np.full_like(homes, NOWHERE))]
+    )
+    after = rehouse(points, groups, homes, before, tile_size, unused_id)
+    differs = after != before
+    return staying[differs[: len(staying)]], after[differs]
 
 
 def _vacate(tiles: Tiles, addresses: Ints) -> None:
-    tiles.put(Part.COPIES, addresses, np.zeros(len(addresses), np.int64))
-    tiles.put(Part.LOF, addresses, np.full(len(addresses), np.nan))
+    """The points stay, because clearing them would be one more row to write."""
+    if len(addresses):
+        parts = [part for part in tiles.form.parts if part not in (Part.POINTS, *LISTS)]
+        tiles.put(addresses, {part: tiles.form.blank(part, len(addresses)) for part in parts})
+        write_lists(tiles, addresses, no_lists(len(addresses)))
 
 
-@released()
-def _place(
-    tiles: Tiles, *locations: np.ndarray, homes: Ints, next_tile: Callable[[], int], tile_size: int
-) -> Ints:
-    """Put locations into free slots of their home tiles, or into new ones. Gives addresses."""
+def _place(tiles: Tiles, addresses: Ints, *locations: np.ndarray) -> None:
+    """Put points, with their groups and copies, at addresses that are free or do not exist yet."""
+    if not len(addresses):
+        return
     points, groups, copies = locations
-    dimensions = points.shape[1]
-    resources().plan(len(points) * (16 * dimensions + planting_bytes(dimensions)), _APPLYING)
-    addresses = np.empty(len(points), np.int64)
-    housed = np.flatnonzero(homes >= 0)
-    housed = housed[np.argsort(homes[housed], kind="stable")]
-    window = tiles.window(homes[housed] << SLOT_BITS)
-    taken_slots, slots = tiles.joined(window, Part.COPIES), window.slots.copy()
-    for at, (tile, stretch, _) in enumerate(by_tile(homes[housed] << SLOT_BITS)):
-        count = stretch.stop - stretch.start
-        free = np.flatnonzero(taken_slots[window.bounds[at] : window.bounds[at + 1]] == 0)
-        free = np.append(free, slots[at] + np.arange(count))[:count]
-        addresses[housed[stretch]] = (tile << SLOT_BITS) + free
-        slots[at] = max(slots[at], free[-1] + 1)
-    grown = slots > window.slots
-    resized = [(window.tiles[grown], slots[grown], window.tile_groups[grown])]
-
-    if len(homeless := np.flatnonzero(homes < 0).astype(np.int32)):
-        forest = plant(points, homeless, groups[homeless], len(tiles.fitted.cutoffs))
-        bounds = cells(forest, tile_size)
-        ids = next_tile() + np.arange(len(bounds) - 1)
-        if ids[0] <= tiles.directory.ids.max(initial=-1) or ids[-1] > LAST_TILE:
-            raise DamagedError
-        addresses[homeless[forest.order]] = spans(ids << SLOT_BITS, np.diff(bounds))
-        resized.append((ids, np.diff(bounds), forest.groups[bounds[:-1]]))
-    tiles.resize(*stacked(resized))
-    order = np.argsort(addresses)
-    tiles.put(Part.POINTS, addresses[order], points[order])
-    tiles.put(Part.COPIES, addresses[order], copies[order])
-    return addresses
+    order = addresses.argsort()
+    needed = Window.around(addresses[order], groups[order])
+    exists = needed.tiles <= tiles.directory.last_id
+    tiles.grow(needed.tiles[exists], needed.slots[exists])
+    if not exists.all():
+        tiles.create(needed.at(~exists))
+    tiles.put(addresses, {Part.POINTS: points, Part.COPIES: copies})

@@ -2,84 +2,34 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from pglof.engine.runtime.damage import DamagedError
-from pglof.engine.runtime.indexing import offsets, spans, taken
-from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
+from pglof.engine.runtime.damage import DamagedError, check_groups
+from pglof.engine.runtime.indexing import cut, distinct, places_in, spans, taken
+from pglof.engine.runtime.kernels import Index, Ints, Mask
 from pglof.engine.runtime.resources import released, resources
+from pglof.engine.runtime.runs import Runs, picked, sums
 from pglof.engine.scoring.baseline import Fitted
-from pglof.engine.tiles.directory import OUTLIERS, Directory, entry_width, make_entries
-from pglof.engine.tiles.packing import (
-    SLOT_BITS,
-    SLOT_MASK,
-    Named,
-    Part,
-    decode,
-    encode,
-    read_lists,
-    write_lists,
-)
+from pglof.engine.tiles.addresses import MOST_SLOTS, SLOT_BITS, SLOT_MASK, Window, tiles_of
+from pglof.engine.tiles.directory import Directory, make_entries
+from pglof.engine.tiles.parts import OF_ENTRIES, Form, Part, Sheet
+from pglof.engine.tiles.shelves import Shelves
 
-Reader = Callable[[Ints, list[Part]], Iterable[tuple[int, int, bytes]]]
-# What a slot holds until its stages are computed.
-_BLANK = {Part.POINTS: 0.0, Part.COPIES: 0, Part.RADII: -1.0}
-_PARTS = {int(part): part for part in Part}
-_READING = "reading the tiles"
-# The bytes that Python needs for an array object and its dictionary entry. With small groups, this
-# is more than the values take.
-_OVERHEAD = 400
-_MOST_WINDOWS = 8
+# Gives these columns of these tiles, in their order.
+Reader = Callable[[Ints, list[str]], Sheet]
+_READING, _CHANGING = "reading the tiles", "changing the tiles"
 # Larger pieces gain nothing, and a cancel would wait for NumPy to finish with them.
 _LARGEST_PIECE = 1 << 30
-
-
-class Window:
-    """Some tiles laid end to end, so that each of their addresses has a position in one array."""
-
-    def __init__(self, directory: Directory, tiles: Ints) -> None:
-        places = np.searchsorted(directory.ids, tiles)
-        if len(tiles) and (
-            (places[1:] <= places[:-1]).any()
-            or places[-1] == len(directory.ids)
-            or (directory.ids[places] != tiles).any()
-        ):
-            raise DamagedError
-        self.tiles, self.slots = tiles, directory.slots[places]
-        self.bounds, self.tile_groups = offsets(self.slots), directory.groups[places]
-        self.slots_of: dict[int, int] = dict(zip(tiles.tolist(), self.slots.tolist(), strict=True))
-
-    @property
-    def addresses(self) -> Ints:
-        return spans(self.tiles << SLOT_BITS, self.slots)
-
-    @property
-    def groups(self) -> Index:
-        return np.repeat(self.tile_groups, self.slots)
-
-    def positions(self, addresses: Ints) -> Ints:
-        places = np.searchsorted(self.tiles, addresses >> SLOT_BITS)
-        slots = addresses & SLOT_MASK
-        if (slots >= self.slots[places]).any():
-            raise DamagedError
-        return self.bounds[places] + slots
-
-
-def by_tile(addresses: Ints) -> Iterator[tuple[int, slice, Ints]]:
-    """Yield each tile among the sorted addresses, with its slice of them and their slots."""
-    tiles, slots = addresses >> SLOT_BITS, addresses & SLOT_MASK
-    cuts = [0, *(np.flatnonzero(tiles[1:] != tiles[:-1]) + 1).tolist(), len(tiles)]
-    for lo, hi in zip(cuts, cuts[1:] if len(tiles) else [], strict=False):
-        yield int(tiles[lo]), slice(lo, hi), slots[lo:hi]
+# A batch is copied several times as it is read. At this size it stays in the processor's cache.
+_LARGEST_BATCH = 2 << 20
 
 
 class Tiles:
-    """The tiles of some groups. Addresses given to its methods are sorted and distinct.
+    """The tiles of some groups. Tile ids given to its methods are sorted and distinct.
 
     The cached parts count against the memory limit. Any `load` may evict the unchanged parts of
     other tiles. A method that returns arrays leaves their bytes planned in the memory budget.
@@ -87,256 +37,238 @@ class Tiles:
 
     def __init__(self, fitted: Fitted, directory: Directory, read: Reader) -> None:
         self._budget, self._bytes = resources(), 0
-        directory.check(len(fitted.cutoffs))
         fitted.space.check()
         if (fitted.norms < 0).any():
             raise DamagedError
         self.fitted, self.settings, self.directory = fitted, fitted.settings, directory
-        self.changed: set[tuple[int, Part]] = set()
-        self.dropped: list[int] = []
-        self._read = read
-        self._held: dict[Part, dict[int, NDArray[Any]]] = {part: {} for part in Part}
-        self._spare = 0  # An upper bound on the bytes that eviction could free.
-        self._windows: dict[frozenset[int], Window] = {}
-        ks = (len(self.settings.ks),)
-        self._widths = {Part.POINTS: (directory.dimensions,), Part.K_DISTANCE: ks, Part.LRD: ks}
-        self._words = {part: math.prod(self._shape(part, 1)) for part in Part}
-        self._words[Part.LISTS] += 2 * self.settings.ks[-1]
-        # Allow five times the directory's size, since it is copied as it changes and has two trees
-        # of boxes over it.
-        self._hold(5 * directory.entries.nbytes + sum(array.nbytes for array in fitted.space))
+        self.form = Form(directory.dimensions, self.settings.ks)
+        # Reading a few tiles costs much the same whatever is read. So these parts then come along.
+        self.usual_parts: Sequence[Part] = ()
+        self.dropped = np.empty(0, np.int64)
+        self._read, self._shelves = read, Shelves(self.form)
+        self._spare = 0  # The bytes that were read since the last eviction.
+        self._count_memory()
 
     def __del__(self) -> None:
         self._budget.held -= self._bytes
 
-    def window(self, addresses: Ints) -> Window:
-        """The tiles that hold these addresses, which may come in any order."""
-        tiles = addresses >> SLOT_BITS
-        runs = np.concatenate([tiles[:1], tiles[1:][tiles[1:] != tiles[:-1]]])
-        # A refresh asks for the same few tiles again and again.
-        key = frozenset(runs.tolist() if len(runs) < 1000 else np.unique(runs).tolist())
-        if key not in self._windows:
-            if len(self._windows) == _MOST_WINDOWS:
-                self._windows.clear()
-            self._windows[key] = Window(self.directory, np.array(sorted(key), np.int64))
-        return self._windows[key]
+    def window(self, tiles: Ints, *parts: Part) -> Window:
+        """These tiles' slots and groups. Any `parts` of them are loaded too."""
+        if parts:
+            self.load(tiles, *parts)
+        elif len(unknown := tiles[self._shelves.places(tiles) < 0]):
+            for some in cut(unknown, np.full(len(unknown), 8 * MOST_SLOTS), self._budget.share):
+                self.load(some, Part.COPIES)
+        return self._shelves.known.at(self._shelves.places(tiles))
 
-    def pieces(self, window: Window, each: int) -> Iterator[Window]:
-        """Cut a window into smaller windows that each fit in memory, at `each` bytes for a slot."""
+    def pieces(self, tiles: Ints, each: int) -> list[Ints]:
+        """Cut tiles into pieces that each fit in memory, at `each` bytes for a slot."""
         room = min(max(self._budget.room // 2, 1), _LARGEST_PIECE)
-        overhead = len(Part) * _OVERHEAD
-        if each * int(window.bounds[-1]) + overhead * len(window.tiles) <= room:
-            return iter([window])
-        ends = np.cumsum(each * window.slots + overhead)
-        cuts = np.flatnonzero(np.diff(ends // room)) + 1
-        return (Window(self.directory, tiles) for tiles in np.split(window.tiles, cuts))
+        if each * MOST_SLOTS * len(tiles) <= room:
+            return [tiles]
+        return cut(tiles, each * self.window(tiles).slots, room)
 
-    def load(self, window: Window, *parts: Part) -> None:
-        """Make sure that these parts of the window's tiles are cached, reading any that are not."""
-        slots = window.slots_of
-        wanted = [part for part in parts if not slots.keys() <= self._held[part].keys()]
-        if not wanted and self._spare <= self._budget.share:
+    def load(self, tiles: Ints, *parts: Part) -> None:
+        """Make sure that these parts of the tiles are cached, reading any that are not."""
+        lacks = self._shelves.lacks(tiles, parts)
+        if not lacks.any():
             return
-        absent = [tile for tile in slots if any(tile not in self._held[p] for p in wanted)]
-        each = self._slot_bytes(*wanted)
-        if self._spare + each * sum(slots[tile] for tile in absent) > self._budget.share:
-            self._let_go(window)
-        if not absent:
-            return
-        largest = each * int(window.slots.max()) + len(wanted) * _OVERHEAD
+        wanted = [parts[at] for at in np.flatnonzero(lacks.any(axis=1))]
+        absent = tiles[lacks.any(axis=0)]
+        if len(absent) * self.form.slot_bytes(self.usual_parts) * MOST_SLOTS <= self._batch_bytes:
+            wanted = list(dict.fromkeys([*self.usual_parts, *wanted]))
+        each = self.form.slot_bytes(wanted) * MOST_SLOTS
+        if self._spare and self._spare + each * len(absent) // 2 > self._budget.share:
+            self._shelves.let_go(tiles)
+            self._spare = 0
+            self._count_memory()
         done = 0
         while done < len(absent):
-            count = max(1, self._budget.share // (2 * largest))
-            if Part.LISTS in wanted:
-                # Ties can make lists much longer than expected, so start with eight tiles and at
-                # most double the number read with each batch.
-                count = min(count, max(done, 8))
-            batch = {tile: slots[tile] for tile in absent[done : done + count]}
-            # A batch is in memory twice: as it was read, and decoded.
-            self._budget.require(2 * each * sum(batch.values()), _READING, at_least=True)
-            largest = max(largest, self._read_batch(batch, wanted))
+            count = max(1, self._batch_bytes // each)
+            if Part.NEIGHBORS in wanted:
+                # Ties can make lists much longer than expected, so the first batches are small.
+                count = min(count, max(4 * done, 32))
+            batch = absent[done : done + count]
+            each = max(each if done else 1, self._read_batch(batch, wanted) // len(batch))
             done += count
 
-    def joined(self, window: Window, part: Part) -> NDArray[Any]:
-        """One part's values for every slot in the window, as a single array."""
-        self.load(window, part)
-        pieces = [self._held[part][tile] for tile in window.slots_of]
-        # The extra word for each slot is for what callers derive, such as addresses and masks.
-        need = sum(piece.nbytes for piece in pieces) + 8 * int(window.bounds[-1])
-        self._budget.plan(need, _READING)
-        return np.concatenate(pieces) if pieces else self._blank(part, 0)
+    def runs(self, tiles: Ints, part: Part) -> Runs:
+        """One part of tiles that have just been loaded."""
+        places = self._shelves.places(tiles)
+        # The extra word for each value is for what callers derive, such as addresses and masks.
+        each = 8 + (8 if part in OF_ENTRIES else self.form.slot_bytes([part]))
+        self._budget.plan(each * int(self._shelves.sizes[part, places].sum()), _READING)
+        return self._shelves.runs(part, places)
+
+    def joined(self, tiles: Ints, *parts: Part) -> list[NDArray[Any]]:
+        """For each part, its values for every slot of the tiles."""
+        self.load(tiles, *parts)
+        return [self.runs(tiles, part).values for part in parts]
+
+    def entries(self, part: Part, tiles: Ints, firsts: Ints, counts: Ints) -> Runs:
+        """Stretches of list entries. Each is in a tile that has just been loaded."""
+        starts = self._shelves.starts[part, self._shelves.places(tiles)] + firsts
+        return picked(self._shelves.values[part], starts, counts)
+
+    def splice(
+        self, window: Window, part: Part, firsts: Ints, counts: Ints, new: NDArray[Any]
+    ) -> None:
+        """Put the lists of tiles that have just been loaded together anew, a stretch for each slot.
+
+        A stretch starts at `firsts` among its tile's entries, or if that is negative, at -1 minus
+        that among the `new` ones.
+        """
+        shelves, places = self._shelves, self._shelves.places(window.tiles)
+        old = shelves.starts[part, places].repeat(window.slots) + firsts
+        starts = np.where(firsts < 0, shelves.add(part, new) - 1 - firsts, old)
+        self._budget.require(8 * int(counts.sum()), _CHANGING, at_least=True)
+        values = picked(shelves.values[part], starts, counts).values
+        self.replace(window.tiles, part, Runs(values, sums(counts, window.slots)))
 
     def gather(self, addresses: Ints, *parts: Part) -> list[NDArray[Any]]:
-        """Read parts other than LISTS at addresses in any order, however many tiles they lie in."""
-        each = self._slot_bytes(*parts)
+        """Read parts at addresses in any order, however many tiles they lie in."""
+        each = self.form.slot_bytes(parts)
         self._budget.plan(each * len(addresses), _READING)
-        found = [self._blank(part, len(addresses)) for part in parts]
-        if not len(addresses):
-            return found
-        # Finding the window takes up to three temporary words for each address.
-        self._budget.require(24 * len(addresses), _READING, at_least=True)
-        window = self.window(addresses)
-        for piece in self.pieces(window, 4 * each):
-            with released():
-                inside: slice | Mask = slice(None)
-                if piece is not window:
-                    first, last = piece.tiles[[0, -1]] << SLOT_BITS
-                    inside = (first <= addresses) & (addresses <= last + SLOT_MASK)
-                asked = addresses[inside]
-                # The 40 bytes allow five words for each address, for its position and the temporary
-                # arrays that compute it.
-                self._budget.plan((each + 40) * len(asked), _READING)
-                positions = piece.positions(asked)
-                self.load(piece, *parts)
-                for part, values in zip(parts, found, strict=True):
-                    values[inside] = taken(self.joined(piece, part), positions)
+        with released():
+            # An address's position, and the temporary arrays that compute it, take five words.
+            self._budget.plan(40 * len(addresses), _READING)
+            pieces = self.pieces(tiles_of(addresses), 4 * each)
+            if len(pieces) == 1:
+                return self._values_at(pieces[0], addresses, parts)
+            self._budget.plan(each * len(addresses), _READING)
+            found = [self.form.blank(part, len(addresses)) for part in parts]
+            for piece in pieces:
+                first, last = piece[[0, -1]] << SLOT_BITS
+                inside = (first <= addresses) & (addresses <= last + SLOT_MASK)
+                some = self._values_at(piece, addresses[inside], parts)
+                for values, more in zip(found, some, strict=True):
+                    values[inside] = more
         return found
 
     def get(self, part: Part, addresses: Ints) -> NDArray[Any]:
         return self.gather(addresses, part)[0]
 
+    def groups_at(self, addresses: Ints) -> Index:
+        """The group of each address, which must have been read before."""
+        return self._shelves.known.tile_groups[self._shelves.find(addresses)[0]]
+
     @released()
-    def put(self, part: Part, addresses: Ints, values: NDArray[Any]) -> Mask:
-        """Store values, and return a mask of those whose bits differ from the old values."""
-        if not len(addresses):
-            return np.zeros(0, np.bool_)
-        self._budget.plan(2 * values.nbytes + 40 * len(addresses), "changing the tiles")
-        window = self.window(addresses)
-        old = taken(self.joined(window, part), window.positions(addresses))
-        unequal = old.view(np.int64) != values.view(np.int64)
-        differs: Mask = unequal if unequal.ndim == 1 else unequal.any(axis=1)
-        values = values[differs]
-        for tile, stretch, slots in by_tile(addresses[differs]):
-            self._held[part][tile][slots] = values[stretch]
-            self.changed.add((tile, part))
-        return differs
+    def put(self, addresses: Ints, values: dict[Part, NDArray[Any]]) -> dict[Part, Mask]:
+        """Store values at distinct addresses. Gives the masks of those whose bits have changed."""
+        self._budget.plan((2 * self.form.slot_bytes(values) + 40) * len(addresses), _CHANGING)
+        self.load(tiles_of(addresses), *values)
+        shelves, masks = self._shelves, {}
+        places, slots = shelves.find(addresses)
+        for part, new in values.items():
+            positions = shelves.starts[part, places] + slots
+            unequal = taken(shelves.values[part], positions).view(np.int64) != new.view(np.int64)
+            masks[part] = differs = unequal if unequal.ndim == 1 else unequal.any(axis=1)
+            shelves.values[part][positions] = new
+            shelves.is_changed[part, places[differs]] = True
+        return masks
 
-    def lists(self, addresses: Ints) -> Named:
-        window = self.window(addresses)
-        words = self.joined(window, Part.LISTS)
-        bases = offsets(np.array([len(self._held[Part.LISTS][t]) for t in window.tiles.tolist()]))
-        places = np.searchsorted(window.tiles, addresses >> SLOT_BITS)
-        window.positions(addresses)  # Raises DamagedError if a slot does not exist.
-        return read_lists(words, bases[places], addresses & SLOT_MASK, addresses)
+    def replace(self, tiles: Ints, part: Part, runs: Runs) -> None:
+        """Give known tiles a new value of a whole part."""
+        places = self._shelves.places(tiles)
+        self._budget.require(runs.values.nbytes, _CHANGING, at_least=True)
+        self._shelves.keep(part, places, runs)
+        self._shelves.is_changed[part, places] = True
+        self._count_memory()
 
-    def put_lists(self, addresses: Ints, named: Named) -> None:
-        window = self.window(addresses)
-        self.load(window, Part.LISTS)
-        for (tile, stretch, slots), size in zip(by_tile(addresses), window.slots, strict=True):
-            entries, old = np.full(size, -1), self._held[Part.LISTS][tile]
-            entries[slots] = np.arange(stretch.start, stretch.stop)
-            need = old.nbytes + 16 * int(named.lists.length[stretch].sum())
-            self._budget.require(need, "changing the tiles", at_least=True)
-            words = write_lists(old, entries, *named)
-            if not np.array_equal(words, old):
-                self._change(tile, Part.LISTS, words)
-
-    def begin(self, window: Window, *parts: Part) -> None:
+    def begin(self, tiles: Ints, *parts: Part) -> None:
         """Make blank parts for tiles that do not have them yet."""
+        slots = self.window(tiles).slots
         for part in parts:
-            for tile, slots in window.slots_of.items():
-                self._change(tile, part, self._blank(part, slots))
+            sizes = np.zeros_like(slots) if part in OF_ENTRIES else slots
+            self.replace(tiles, part, Runs(self.form.blank(part, int(sizes.sum())), sizes))
 
-    def resize(self, tiles: Ints, slots: Ints, groups: Index) -> None:
-        """Grow or create tiles. The caller must fill the new slots and then call `relist`."""
-        if not len(tiles):
-            return
-        self.load(
-            Window(self.directory, tiles[np.isin(tiles, self.directory.ids, kind="sort")]), *Part
-        )
-        for tile, size in zip(tiles.tolist(), slots.tolist(), strict=True):
-            had = len(self._held[Part.COPIES].get(tile, ()))
-            for part in Part:
-                old = self._held[part].get(tile, self._blank(part, 0))
-                if part == Part.LISTS:
-                    # The new slots get empty lists. Every offset moves up, because the table of
-                    # offsets in front of the lists has grown.
-                    grown = np.concatenate([old[:had], np.full(size + 1 - had, len(old))])
-                    more = np.concatenate([grown + (size - had), old[had + 1 :]])
-                else:
-                    more = np.concatenate([old, self._blank(part, size - had)])
-                self._change(tile, part, more)
-        entries = np.zeros((len(tiles), entry_width(self.directory.dimensions)))
-        entries[:, :2] = np.column_stack([tiles, slots])
-        self._update_directory(tiles, entries, groups)
+    def create(self, window: Window) -> None:
+        """Make blank tiles. The caller must fill them, and then call `relist`."""
+        if (self._shelves.places(window.tiles) >= 0).any():
+            raise DamagedError
+        self._shelves.learn(*window)
+        self.begin(window.tiles, *self.form.parts)
+
+    @released()
+    def grow(self, tiles: Ints, slots: Ints) -> None:
+        """Add blank slots to those of the tiles that have fewer."""
+        had = self.window(tiles, *self.form.parts).slots
+        tiles, had, slots = (column[had < slots] for column in (tiles, had, slots))
+        kept = spans(slots.cumsum() - slots, had)
+        for part in self.form.parts if len(tiles) else ():
+            if part not in OF_ENTRIES:
+                values = self.form.blank(part, int(slots.sum()))
+                values[kept] = self.runs(tiles, part).values
+                self.replace(tiles, part, Runs(values, slots))
+        self._shelves.known.slots[self._shelves.places(tiles)] = slots
 
     @released()
     def relist(self, tiles: Ints) -> None:
         """Bring these tiles' directory entries up to date, and drop those that are empty."""
-        window = Window(self.directory, tiles)
-        parts = (Part.POINTS, Part.COPIES, Part.RADII)
-        self.load(window, *parts)
-        points, copies, radii = (self.joined(window, part) for part in parts)
-        entries = make_entries(tiles, window.bounds, points, copies, radii)
-        places = np.searchsorted(self.directory.ids, tiles)
-        entries[:, OUTLIERS] = self.directory.entries[places, OUTLIERS]
-        kept = np.add.reduceat(copies, window.bounds[:-1]) > 0 if len(tiles) else tiles > 0
-        self.dropped += tiles[~kept].tolist()
-        self.changed -= {(tile, part) for tile in tiles[~kept].tolist() for part in Part}
-        self._update_directory(tiles, entries[kept], window.tile_groups[kept])
+        points, copies, radii = self.joined(tiles, Part.POINTS, Part.COPIES, Part.RADII)
+        entries = make_entries(self.window(tiles), points, copies, radii)
+        self.directory.update(tiles, entries)
+        self.dropped = distinct(self.dropped, tiles[places_in(entries.ids, tiles) < 0])
 
-    def changes(self) -> Iterator[tuple[int, int, bytes]]:
-        for tile, part in sorted(self.changed):
-            yield tile, int(part), encode(self._held[part][tile])
+    def changes(self, columns: Sequence[str], most_bytes: int) -> Iterator[Sheet]:
+        """Those of the columns that have changed, in batches of tiles."""
+        shelves, form = self._shelves, self.form
+        parts = [
+            part
+            for part in form.parts
+            if form.columns([part])[0] in columns and shelves.is_changed[part].any()
+        ]
+        changed = shelves.known.tiles[shelves.is_changed[parts].any(axis=0)]
+        changed = changed[places_in(self.dropped, changed) < 0]
+        if not len(changed):
+            return
+        # Ties can make lists far longer than k, so the real sizes count where they are known.
+        places = shelves.places(changed)
+        usual = form.slot_bytes(parts) * shelves.known.slots[places]
+        weights = np.maximum(usual, 8 * shelves.sizes.take(places, axis=1)[parts].sum(axis=0))
+        for tiles in cut(changed, weights, most_bytes):
+            with released():
+                groups = self.window(tiles, *parts).tile_groups
+                encoded = form.encoded({part: self.runs(tiles, part) for part in parts})
+            yield Sheet(tiles, groups, encoded)
 
-    def _update_directory(self, tiles: Ints, entries: Floats, groups: Index) -> None:
-        self.directory = self.directory.updated(tiles, entries, groups)
-        self._windows.clear()
+    @property
+    def _batch_bytes(self) -> int:
+        return min(self._budget.share // 4, _LARGEST_BATCH)
 
-    @released()
-    def _read_batch(self, slots: dict[int, int], parts: list[Part]) -> int:
-        """Read the tiles in `slots`, which maps each to its number of slots.
+    def _values_at(self, tiles: Ints, addresses: Ints, parts: Sequence[Part]) -> list[NDArray[Any]]:
+        self.load(tiles, *parts)
+        shelves = self._shelves
+        places, slots = shelves.find(addresses)
+        return [taken(shelves.values[p], shelves.starts[p].take(places) + slots) for p in parts]
 
-        Returns the size in bytes of the largest tile.
-        """
-        sizes = dict.fromkeys(slots, 0)
-        for tile, number, data in self._read(np.array(list(slots), np.int64), parts):
-            if tile in slots and tile not in self._held[part := _PARTS[number]]:
-                self._budget.plan(len(data), _READING)
-                size = self._keep(tile, part, decode(data, part, self._shape(part, slots[tile])))
-                sizes[tile] += size
-                self._spare += size
-        if not all(slots.keys() <= self._held[part].keys() for part in parts):
+    def _read_batch(self, tiles: Ints, parts: list[Part]) -> int:
+        """Gives the bytes that the parts of these tiles take."""
+        if set(parts) & set(OF_ENTRIES):
+            parts = list(dict.fromkeys([*self.form.lists, *parts]))
+        sheet = self._read(tiles, self.form.columns(parts))
+        if not np.array_equal(sheet.tiles, tiles):
             raise DamagedError
-        return max(sizes.values())
-
-    def _hold(self, size: int) -> None:
-        self._budget.require(size, _READING, at_least=True)
-        self._bytes += size
-        self._budget.held += size
-
-    def _keep(self, tile: int, part: Part, values: NDArray[Any]) -> int:
-        """Cache a part, replacing any earlier value, and return the bytes that this adds."""
-        old = self._held[part].get(tile)
-        size = values.nbytes + (_OVERHEAD if old is None else -old.nbytes)
-        self._hold(size)
-        self._held[part][tile] = values
+        check_groups(sheet.groups, len(self.fitted.cutoffs))
+        found, shelves = self.form.decoded(sheet.columns, parts), self._shelves
+        size = sum(runs.values.nbytes for runs in found.values())
+        self._budget.require(2 * size, _READING, at_least=True)
+        places = shelves.learn(tiles, found[parts[0]].sizes, sheet.groups)
+        for part, runs in found.items():
+            # What is held already may have been changed, and so stays.
+            lacks = shelves.starts[part, places] < 0
+            if not lacks.all():
+                runs = picked(runs.values, runs.bounds[:-1][lacks], runs.sizes[lacks])
+            if part not in OF_ENTRIES and (runs.sizes != shelves.known.slots[places[lacks]]).any():
+                raise DamagedError
+            shelves.keep(part, places[lacks], runs)
+        self._spare += size
+        self._count_memory()
         return size
 
-    def _change(self, tile: int, part: Part, values: NDArray[Any]) -> None:
-        self._keep(tile, part, values)
-        self.changed.add((tile, part))
-
-    def _let_go(self, kept: Window) -> None:
-        """Evict every unchanged part outside this window, since those can be read again."""
-        self._spare = freed = 0
-        for part, held in self._held.items():
-            for tile in [tile for tile in held if (tile, part) not in self.changed]:
-                if tile in kept.slots_of:
-                    self._spare += held[tile].nbytes + _OVERHEAD
-                else:
-                    freed += held.pop(tile).nbytes + _OVERHEAD
-        self._bytes -= freed
-        self._budget.held -= freed
-
-    def _slot_bytes(self, *parts: Part) -> int:
-        """The bytes that these parts take for one slot, if no neighbours tie."""
-        return 8 * sum(self._words[part] for part in parts)
-
-    def _shape(self, part: Part, slots: int) -> tuple[int, ...]:
-        return (slots, *self._widths.get(part, ()))
-
-    def _blank(self, part: Part, slots: int) -> Floats | Ints:
-        if part == Part.LISTS:
-            return np.full(slots + 1, slots + 1)
-        return np.full(self._shape(part, slots), _BLANK.get(part, np.nan))
+    def _count_memory(self) -> None:
+        fitted = sum(array.nbytes for array in self.fitted.space)
+        gained = self._shelves.nbytes + self.directory.nbytes + fitted - self._bytes
+        self._bytes += gained
+        self._budget.held += gained
+        self._budget.require(0, _READING, at_least=True)

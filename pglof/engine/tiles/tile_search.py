@@ -15,9 +15,11 @@ from pglof.engine.search.distances import squared_distance
 from pglof.engine.search.neighbors import nearest_unsorted
 from pglof.engine.search.shortlist import Lists
 from pglof.engine.search.tree import plant, planting_bytes
-from pglof.engine.tiles.directory import Boxes
-from pglof.engine.tiles.packing import Named, Part, radii
-from pglof.engine.tiles.tile_cache import Tiles, Window
+from pglof.engine.tiles.addresses import MOST_SLOTS
+from pglof.engine.tiles.directory import POINTS, REACH
+from pglof.engine.tiles.parts import Part
+from pglof.engine.tiles.tile_cache import Tiles
+from pglof.engine.tiles.tile_lists import Named, radii
 
 Located = tuple[np.ndarray, ...]  # The points and groups of some locations, and one more column.
 _SEARCHING = "searching the tiles"
@@ -35,24 +37,33 @@ def searching_bytes(tiles: Tiles) -> int:
 
 
 @released()
-def search(tiles: Tiles, points: Floats, groups: Index, size: Floats) -> Named:
-    """Exact k-NN lists. Each point tries its nearest tiles, then more until none could matter."""
-    settings, boxes, budget = tiles.settings, tiles.directory.by_points, resources()
+def search(
+    tiles: Tiles, points: Floats, groups: Index, size: Floats, homes: Ints | None = None
+) -> Named:
+    """Exact k-NN lists. Each point tries its nearest tiles, then more until none could matter.
+
+    `homes` are the tiles that the points lie in, if that is known.
+    """
+    settings, directory, budget = tiles.settings, tiles.directory, resources()
     budget.plan(len(points) * searching_bytes(tiles), _SEARCHING)
     pending, limits = np.arange(len(points)), np.full(len(points), np.inf)
-    most = 3 if len(points) < 64 else 1
+    most = (4 if len(points) < 64 else 1) * (1 + 4 * settings.ks[-1] // MOST_SLOTS)
     rounds: list[tuple[Ints, Named]] = []
     while len(pending) or not rounds:
         asking = (taken(points, pending), groups[pending])
-        chosen = boxes.nearest(*asking, limits[pending], most)[0]
-        found = _among(tiles, tiles.directory.ids[chosen], *asking, size[pending])
+        if homes is not None and most == 1:
+            chosen = homes
+        else:
+            chosen = directory.nearest(*asking, limits[pending], most)[0]
+        found = _among(tiles, chosen, *asking, size[pending])
         budget.plan(found.nbytes, _SEARCHING)
         rounds.append((pending, found))
         reach = radii(found.lists, size[pending], settings.ks[-1], settings.metric)
-        # Once `most` covers every tile, the limits are lifted, so that the next round is the last.
+        # Once `most` is far past the number of tiles, the limits are lifted, to end the search.
         # Otherwise a damaged box, which does not hold its tile's points, could loop for ever.
-        limits[pending] = np.minimum(limits[pending], reach) if most < boxes.count else np.inf
-        pending = pending[boxes.nearest(*asking, reach, 1, skip=chosen)[1] >= 0]
+        is_limited = most < 8 * directory.usual_count
+        limits[pending] = np.minimum(limits[pending], reach) if is_limited else np.inf
+        pending = pending[directory.may_reach_others(*asking, reach, chosen)]
         most *= 8
     return merged(len(points), rounds)
 
@@ -67,11 +78,11 @@ def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats)
     each = 24 * dimensions + 40 + planting_bytes(dimensions)
 
     @released()
-    def among(window: Window, winners: Located) -> tuple[Lists, Located]:
-        tiles.load(window, Part.POINTS, Part.COPIES)
-        live = np.flatnonzero(tiles.joined(window, Part.COPIES))
+    def among(piece: Ints, winners: Located) -> tuple[Lists, Located]:
+        stored, copies = tiles.joined(piece, Part.POINTS, Part.COPIES)
+        window, live = tiles.window(piece), np.flatnonzero(copies)
         budget.plan(each * (len(winners[0]) + len(live)), _SEARCHING)
-        known = np.concatenate([winners[0], taken(tiles.joined(window, Part.POINTS), live)])
+        known = np.concatenate([winners[0], taken(stored, live)])
         of_group = np.concatenate([winners[1], window.groups[live]])
         names = np.concatenate([winners[2], window.addresses[live]])
         everyone = np.arange(len(known), dtype=np.int32)
@@ -82,10 +93,10 @@ def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats)
         return lists, (taken(known, listed), of_group[listed], names[listed])
 
     winners: Located = (points[:0], groups[:0], ids[:0])
-    for window in tiles.pieces(Window(tiles.directory, ids), each + 16 * dimensions + 32):
+    for piece in tiles.pieces(ids, each + 16 * dimensions + 32):
         # Only the last piece's lists are wanted, so the others are freed before each search.
         lists = None
-        lists, winners = among(window, winners)
+        lists, winners = among(piece, winners)
     assert lists is not None
     return Named(lists, winners[2])
 
@@ -124,47 +135,39 @@ def merged(count: int, searches: Sequence[tuple[Ints | slice, Named]]) -> Named:
     return Named(lists, np.concatenate([found.names for _, found in searches]))
 
 
-def positioned(tiles: Tiles, named: Named) -> tuple[Lists, Window]:
-    """The same lists, indexing a window of the tiles that they name."""
-    window = tiles.window(named.names)
-    places = np.append(window.positions(named.names), -1).astype(np.int32)
-    return _renumbered(named.lists, places), window
-
-
 def locate(tiles: Tiles, points: Floats, groups: Index) -> Ints:
     """The address of the location at each point, or -1."""
-    return _scan(tiles, tiles.directory.by_points, points, groups)[1]
+    return _scan(tiles, POINTS, points, groups)[1]
 
 
 def reverse_neighbors(tiles: Tiles, points: Floats, groups: Index) -> Ints:
     """The addresses whose lists hold one of the points, or would; and perhaps a few more."""
-    return _scan(tiles, tiles.directory.by_reach, points, groups)[0]
+    return _scan(tiles, REACH, points, groups)[0]
 
 
 @released()
-def _scan(tiles: Tiles, boxes: Boxes, points: Floats, groups: Index) -> tuple[Ints, Ints]:
+def _scan(tiles: Tiles, kind: int, points: Floats, groups: Index) -> tuple[Ints, Ints]:
     """The addresses whose radius reaches one of the points, and the address at each point or -1.
 
-    The boxes only choose which tiles to read.
+    The boxes of this kind only choose which tiles to read.
     """
-    directory, budget = tiles.directory, resources()
+    count, budget = tiles.directory.usual_count, resources()
     # Past this many scans of each tile, on average, a rebuild is the cheaper.
-    passes = max(300, int(directory.slots.sum()) // 200 if points.shape[1] > 8 else 0)
-    most = min(max(passes * len(directory.ids), 20_000), budget.room // _PAIR_BYTES)
-    pairs = boxes.holding(points, groups, most)
-    if pairs is None:
+    passes = max(300, count // 2 if points.shape[1] > 8 else 0)
+    most = min(max(passes * count, 80_000), budget.room // _PAIR_BYTES)
+    found = tiles.directory.holding(kind, points, groups, most)
+    if found is None:
         raise TooWideError
+    shortlist, pairs = found
     budget.plan(_PAIR_BYTES * len(pairs), _SEARCHING)
-    shortlist, pairs[:, 1] = np.unique(pairs[:, 1], return_inverse=True)
-    window = Window(directory, directory.ids[shortlist])
-    parts = (Part.POINTS, Part.COPIES, Part.RADII)
-    tiles.load(window, *parts)
-    stored = tuple(tiles.joined(window, part) for part in parts)
-    reached, twins = np.zeros(window.bounds[-1], np.bool_), np.full(len(points), -1)
+    stored = tuple(tiles.joined(shortlist, Part.POINTS, Part.COPIES, Part.RADII))
+    window = tiles.window(shortlist)
+    bounds = window.bounds
+    reached, twins = np.zeros(bounds[-1], np.bool_), np.full(len(points), -1)
     in_parallel(
-        lambda lo, hi: _reach(stored, window.bounds, points, pairs[lo:hi], reached, twins),
+        lambda lo, hi: _reach(stored, bounds, points, pairs[lo:hi], reached, twins),
         len(pairs),
-        1 + 8192 // points.shape[1],
+        1 + 32768 // points.shape[1],
     )
     addresses = np.append(window.addresses, -1)
     return addresses[:-1][reached], addresses[twins]
@@ -181,13 +184,22 @@ def _reach(
 ) -> None:
     points, copies, squared_radii = stored
     for pair in range(len(pairs)):
-        query, tile = pairs[pair, 0], pairs[pair, 1]
+        query, tile = queries[pairs[pair, 0]], pairs[pair, 1]
+        # Points on the globe are the commonest, and are twice as quick with no loop over the axes.
+        has_three, x, y, z = len(query) == 3, query[0], query[len(query) // 2], query[-1]
         for slot in range(np.uint64(bounds[tile]), np.uint64(bounds[tile + 1])):
-            square = squared_distance(queries[query], points[slot])
+            if has_three:
+                square = (
+                    (x - points[slot, 0]) ** 2
+                    + (y - points[slot, 1]) ** 2
+                    + (z - points[slot, 2]) ** 2
+                )
+            else:
+                square = squared_distance(query, points[slot])
             if square <= squared_radii[slot] and copies[slot]:
                 reached[slot] = True
                 if square == 0:
-                    twins[query] = slot
+                    twins[pairs[pair, 0]] = slot
 
 
 class TileBaseline:
@@ -196,6 +208,7 @@ class TileBaseline:
     def __init__(self, tiles: Tiles) -> None:
         self.tiles = tiles
         self.fitted: Fitted = tiles.fitted
+        tiles.usual_parts = (Part.POINTS, Part.COPIES, Part.K_DISTANCE, Part.LRD, Part.LOF)
 
     def around(self, points: Floats, groups: Index, size: Floats, with_lof: bool) -> Surroundings:
         found = search(self.tiles, points, groups, size)

@@ -6,7 +6,7 @@ A refresh calls these on the rings around a change, and a large build on one reg
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,35 +15,29 @@ from pglof.engine import stages
 from pglof.engine.runtime.indexing import stacked
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.runtime.resources import in_portions, released, resources
-from pglof.engine.scoring.ranking import cutoffs, largest
+from pglof.engine.scoring.ranking import Scores, largest
 from pglof.engine.search.shortlist import Lists
-from pglof.engine.tiles.directory import OUTLIERS, ROWS
-from pglof.engine.tiles.packing import SLOT_BITS, Named, Part, radii
-from pglof.engine.tiles.tile_cache import Tiles, Window
-from pglof.engine.tiles.tile_search import merged, positioned, search, searching_bytes
+from pglof.engine.tiles.addresses import tiles_of
+from pglof.engine.tiles.parts import Form, Part
+from pglof.engine.tiles.tile_cache import Tiles
+from pglof.engine.tiles.tile_lists import Named, radii, read_lists, write_lists
+from pglof.engine.tiles.tile_search import merged, search, searching_bytes
 
 _SCORING = "scoring the tiles"
-# A score's value, copies and tile, and what sorting them by group and value takes.
-_RANKING_BYTES = 80
-
-
-class ScoreRows(NamedTuple):
-    """A row of the scores table for each location."""
-
-    address: Ints
-    lof: Floats
-    k_distance: Floats
-    lrd: Floats
-    copies: Ints
-    group_id: Index
-    k_index: Index
-    neighbors: Index
+# The parts that the last stage fills, of which some are there only for several values of k.
+SCORE_PARTS = (Part.LOF, Part.CHOSEN_K_DISTANCE, Part.CHOSEN_LRD, Part.K_INDEX, Part.WITHIN)
 
 
 def points_at(tiles: Tiles, addresses: Ints) -> tuple[Floats, Index]:
-    window = tiles.window(addresses)
-    groups = window.tile_groups[np.searchsorted(window.tiles, addresses >> SLOT_BITS)]
-    return tiles.get(Part.POINTS, addresses), groups
+    return tiles.get(Part.POINTS, addresses), tiles.groups_at(addresses)
+
+
+def score_parts(form: Form, near: stages.Neighborhoods, scores: Scores) -> dict[Part, NDArray[Any]]:
+    within = stages.neighbor_counts(near, scores.k_distance)
+    values = (*scores[:3], scores.k_index.astype(np.int64), within.astype(np.int64))
+    return {
+        part: each for part, each in zip(SCORE_PARTS, values, strict=True) if part in form.parts
+    }
 
 
 def update_lists(tiles: Tiles, addresses: Ints) -> Named:
@@ -54,7 +48,9 @@ def update_lists(tiles: Tiles, addresses: Ints) -> Named:
         size = settings.metric.sizes(points)
 
         def lists_of(some: slice) -> tuple[slice, Named]:
-            return some, search(tiles, points[some], groups[some], size[some])
+            return some, search(
+                tiles, points[some], groups[some], size[some], tiles_of(addresses[some])
+            )
 
         searches = []
         for some, found in in_portions(lists_of, len(addresses), searching_bytes(tiles)):
@@ -62,10 +58,10 @@ def update_lists(tiles: Tiles, addresses: Ints) -> Named:
             searches.append((some, found))
         named = merged(len(addresses), searches)
         searches.clear()
-        tiles.put_lists(addresses, named)
+        write_lists(tiles, addresses, named)
         reach = radii(named.lists, size, settings.ks[-1], settings.metric)
-        tiles.put(Part.RADII, addresses, reach)
-        tiles.relist(tiles.window(addresses).tiles)
+        tiles.put(addresses, {Part.RADII: reach})
+        tiles.relist(tiles_of(addresses))
     budget.plan(named.nbytes, _SCORING)
     return named
 
@@ -74,34 +70,34 @@ def update_lists(tiles: Tiles, addresses: Ints) -> Named:
 def update_k_distance(tiles: Tiles, addresses: Ints, named: Named) -> Mask:
     resources().plan(len(addresses) * (8 * len(tiles.settings.ks) + 40), _SCORING)
     near = _neighborhoods(tiles, addresses, named.lists, tiles.get(Part.COPIES, named.names))
-    return tiles.put(Part.K_DISTANCE, addresses, stages.k_distance(near))
+    return tiles.put(addresses, {Part.K_DISTANCE: stages.k_distance(near)})[Part.K_DISTANCE]
 
 
 @released()
 def update_lrd(tiles: Tiles, addresses: Ints) -> Mask:
     def lrd(some: Ints) -> tuple[Floats]:
-        near, _, k_distance = _stored_neighborhoods(tiles, some, Part.K_DISTANCE)
-        return (tiles.settings.method.density(near, k_distance[near.lists.own], k_distance),)
+        lists, copies, k_distance = read_lists(tiles, some, Part.K_DISTANCE)
+        near = _neighborhoods(tiles, some, lists, copies)
+        return (tiles.settings.method.density(near, k_distance[lists.own], k_distance),)
 
-    return tiles.put(Part.LRD, addresses, *_stage(tiles, addresses, lrd, len(tiles.settings.ks)))
+    (values,) = _stage(tiles, addresses, lrd, len(tiles.settings.ks))
+    return tiles.put(addresses, {Part.LRD: values})[Part.LRD]
 
 
-def update_lof(tiles: Tiles, addresses: Ints) -> tuple[Mask, ScoreRows]:
-    settings = tiles.settings
+@released()
+def update_lof(tiles: Tiles, addresses: Ints) -> Mask:
+    method, parts = tiles.settings.method, [p for p in SCORE_PARTS if p in tiles.form.parts]
 
-    def lof(some: Ints) -> ScoreRows:
-        near, window, lrd = _stored_neighborhoods(tiles, some, Part.LRD)
-        own = near.lists.own
-        k_distance, copies = tiles.gather(some, Part.K_DISTANCE, Part.COPIES)
-        groups = window.groups[own]
-        by_k = settings.method.score(near, k_distance, lrd[own], lrd)
-        settings.method.normalize(by_k, tiles.fitted.norms, groups)
-        scores = largest(by_k, k_distance, lrd[own])
-        counts = stages.neighbor_counts(near, scores.k_distance)
-        return ScoreRows(some, *scores[:3], copies, groups, scores.k_index, counts)
+    def lof(some: Ints) -> tuple[NDArray[Any], ...]:
+        lists, copies, lrd = read_lists(tiles, some, Part.LRD)
+        near = _neighborhoods(tiles, some, lists, copies)
+        k_distance, own_lrd = tiles.get(Part.K_DISTANCE, some), lrd[lists.own]
+        by_k = method.score(near, k_distance, own_lrd, lrd)
+        method.normalize(by_k, tiles.fitted.norms, tiles.groups_at(some))
+        return tuple(score_parts(tiles.form, near, largest(by_k, k_distance, own_lrd)).values())
 
-    rows = ScoreRows(*_stage(tiles, addresses, lof, len(ScoreRows._fields)))
-    return tiles.put(Part.LOF, addresses, rows.lof), rows
+    values = _stage(tiles, addresses, lof, len(parts))
+    return tiles.put(addresses, dict(zip(parts, values, strict=True)))[Part.LOF]
 
 
 def _stage(
@@ -120,51 +116,9 @@ def _stage(
     return stacked(in_portions(work, len(addresses), 100 * ks[-1] + beside_lists))
 
 
-def _stored_neighborhoods(
-    tiles: Tiles, addresses: Ints, stage: Part
-) -> tuple[stages.Neighborhoods, Window, Floats]:
-    """The neighbourhoods, the window that their lists index, and `stage` for all of its slots."""
-    lists, window = positioned(tiles, tiles.lists(addresses))
-    tiles.load(window, Part.COPIES, stage)
-    copies, values = tiles.joined(window, Part.COPIES), tiles.joined(window, stage)
-    return _neighborhoods(tiles, addresses, lists, copies), window, values
-
-
 def _neighborhoods(
     tiles: Tiles, addresses: Ints, lists: Lists, copies: Ints
 ) -> stages.Neighborhoods:
     points, groups = points_at(tiles, addresses)
     size = tiles.settings.metric.sizes(points)
     return tiles.settings.neighborhoods(lists, size, copies, tiles.fitted.ks, groups)
-
-
-@released()
-def count_outliers(tiles: Tiles, ids: Ints) -> None:
-    """Count these tiles' outliers by the present cut-offs, and note that in the directory."""
-    window = Window(tiles.directory, ids)
-    tiles.load(window, Part.LOF, Part.COPIES)
-    flagged = tiles.joined(window, Part.LOF) > tiles.fitted.cutoffs[window.groups]
-    rows = tiles.joined(window, Part.COPIES) * flagged
-    counts = np.add.reduceat(rows, window.bounds[:-1]) if len(ids) else 0
-    tiles.directory.entries[np.searchsorted(tiles.directory.ids, ids), OUTLIERS] = counts
-
-
-def update_cutoffs(tiles: Tiles) -> None:
-    """Find each group's cut-off for `contamination` again. Only the top scores stay in memory."""
-    directory, limits = tiles.directory, tiles.fitted.cutoffs
-    rows = np.bincount(directory.groups, directory.entries[:, ROWS], len(limits)).astype(np.int64)
-    lof, copies, places = np.empty(0), np.empty(0, np.int64), np.empty(0, np.int64)
-    # The pieces are small, to leave most of the room to the top scores.
-    for window in tiles.pieces(Window(directory, directory.ids), 4 * _RANKING_BYTES):
-        with released():
-            need = _RANKING_BYTES * (len(lof) + int(window.bounds[-1]))
-            resources().plan(need, "finding the cut-off of contamination")
-            tiles.load(window, Part.LOF, Part.COPIES)
-            lof = np.concatenate([lof, tiles.joined(window, Part.LOF)])
-            copies = np.concatenate([copies, tiles.joined(window, Part.COPIES)])
-        piece = np.searchsorted(directory.ids, window.tiles)
-        places = np.concatenate([places, np.repeat(piece, window.slots)])
-        limits[:] = cutoffs(lof, copies, directory.groups[places], rows, tiles.settings)
-        high = lof > limits[directory.groups[places]]
-        lof, copies, places = lof[high], copies[high], places[high]
-    directory.entries[:, OUTLIERS] = np.bincount(places, copies, len(directory.ids))

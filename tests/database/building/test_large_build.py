@@ -13,7 +13,7 @@ def limit(client, size):
 
 
 def built_by_regions(client):
-    return client.sql("SELECT is_called FROM pglof_1.pages").fetchone()[0]
+    return client.sql("SELECT is_called FROM pglof_1.tile_ids").fetchone()[0]
 
 
 @pytest.mark.parametrize("seed", range(6))

@@ -13,7 +13,7 @@ CASES = {
     Reason.NOT_LOGGED: "INSERT INTO pglof.changes_{id} VALUES (1, NULL)",
     Reason.UNFINISHED: "CREATE UNLOGGED TABLE pglof_{id}.scratch_9 ()",
     Reason.TOO_MANY: f"INSERT INTO sites {points(61, 200)}",
-    Reason.DAMAGED: f"UPDATE pglof_{{id}}.tiles SET data = 'x'; {ONE_MORE}",
+    Reason.DAMAGED: f"UPDATE pglof_{{id}}.lists SET copies = 'x'; {ONE_MORE}",
     Reason.INVALID: "INSERT INTO pglof.changes_{id} VALUES (1, ARRAY['{{one}}'])",
     Reason.NULL_KEY: "INSERT INTO pglof.changes_{id} VALUES (1, ARRAY['{{NULL}}'])",
 }

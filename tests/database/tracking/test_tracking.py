@@ -117,7 +117,7 @@ def test_lookups_use_an_index(client):
         "sites_lof WHERE id = 7",
         "sites_lof_neighbors WHERE id = 7",
         "sites_lof_outliers LIMIT 10",
-        "sites_lof WHERE lof IS NOT NULL ORDER BY lof DESC LIMIT 10",
+        "sites_lof_outliers ORDER BY lof DESC LIMIT 10",
         "pairs_lof WHERE (day, id) = ('2020-01-08', 7)",
         "pairs_lof_neighbors WHERE key = '(2020-01-08,7)'",
         "uuids_lof_neighbors WHERE key = md5('7')::uuid::text",
@@ -289,3 +289,28 @@ def test_between_refreshes_a_score_stays_beside_the_coordinates_it_was_computed_
     assert stored(client.connection) == before
     assert status(client.connection, "pending_changes") == 2
     assert_follows_log(client)
+
+
+@pytest.mark.parametrize("dimensions", [1, 2, 3, 4, 40])
+def test_the_view_of_neighbors_has_the_distances_of_lof_neighbors_to_the_bit(client, dimensions):
+    client.sql(
+        "CREATE TABLE sites AS SELECT id, ARRAY(SELECT hashint4(id * 50 + axis) / 7e8 + 1e3 FROM "
+        f"generate_series(1, {dimensions}) AS axis)::float8[] AS v "
+        "FROM generate_series(1, 400) AS id;"
+        "ALTER TABLE sites ADD PRIMARY KEY (id)"
+    )
+    client.call("track", source="sites", k=30 if dimensions == 40 else 4)
+    client.sql("INSERT INTO sites SELECT -id, v FROM sites WHERE id < 3")
+    client.sql("DELETE FROM sites WHERE id = 9")
+    assert_follows_log(client)
+
+
+def test_so_it_has_on_the_globe_from_the_shortest_arc_to_the_longest(client):
+    client.sql("CREATE TABLE sites (id serial PRIMARY KEY, lat float8, lon float8)")
+    client.sql(
+        "INSERT INTO sites (lat, lon) SELECT side * 10 ^ -power, 0 FROM unnest('{1,-1}'::int[]) AS "
+        "side, unnest('{-1.9,-1,-0.7,0,3,8,40,49,125}'::float8[]) AS power "
+        "UNION ALL VALUES (0, 180)"
+    )
+    client.call("track", source="sites", k=18, metric="haversine")
+    assert_current(client)

@@ -1,7 +1,7 @@
 """Stored values that a view's owner has edited give a clean error, and never derail a kernel."""
 
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,44 +10,47 @@ from pglof.engine.analysis import explanation
 from pglof.engine.metrics import EUCLIDEAN, HAVERSINE
 from pglof.engine.pipeline import Dataset, fit
 from pglof.engine.runtime.damage import DamagedError
+from pglof.engine.runtime.runs import Runs
 from pglof.engine.scoring import baseline
 from pglof.engine.scoring.ranking import largest
 from pglof.engine.search.neighbors import nearest_unsorted
 from pglof.engine.search.tree import plant
 from pglof.engine.settings import Settings
 from pglof.engine.tiles import rings
-from pglof.engine.tiles.cutting import TiledModel
-from pglof.engine.tiles.directory import BOXES, ID, OUTLIERS, ROWS, SLOTS, Directory
-from pglof.engine.tiles.packing import SLOT_BITS, Part, encode
-from pglof.engine.tiles.tile_cache import Tiles, Window
+from pglof.engine.tiles.addresses import SLOT_BITS
+from pglof.engine.tiles.cutting import addresses_for
+from pglof.engine.tiles.packing import packed, unpacked
 from pglof.engine.tiles.tile_search import TileBaseline
 from pglof.spec.options import Options
+from tests.support.tiles import StoredTiles
 
 POINTS = np.random.default_rng(0).random((400, 2))
 GROUPS = np.arange(400, dtype=np.int32) % 2
 BAD_GROUPS = [-1, 2, 2**31 - 1, -(2**31)]
 
 
-@dataclass
-class Stored:
+def as_bytes(numbers):
+    return packed(Runs(np.array(numbers, np.int64), np.array([len(numbers)]))).values
+
+
+def as_numbers(data):
+    return unpacked(Runs(data, np.array([len(data)]))).values
+
+
+class Stored(StoredTiles):
     """What the tables of a tracked view hold, for a test to edit."""
 
-    fitted: baseline.Fitted
-    entries: np.ndarray
-    groups: np.ndarray
-    parts: dict
-    addresses: np.ndarray
+    def __init__(self, model):
+        self.addresses = addresses_for(model.layout, 16)
+        super().__init__(model, self.addresses)
 
     def tiles(self):
-        def read(ids, parts):
-            return [(tile, int(p), self.parts[tile, p]) for tile in ids.tolist() for p in parts]
+        return self.open()
 
-        return Tiles(self.fitted, Directory(self.entries, self.groups), read)
-
-    def fill(self, part, value):
-        for key, data in self.parts.items():
-            if key[1] == part:
-                self.parts[key] = encode(np.full(len(data) // 8, value))
+    def edit(self, name, change):
+        for row in (*self.rows.values(), *self.pages.values()):
+            if name in row:
+                row[name] = change(row[name])
 
     def predict(self, points=POINTS[:20] + 0.01, groups=GROUPS[:20]):
         return baseline.predict(TileBaseline(self.tiles()), points, groups)[0]
@@ -64,9 +67,7 @@ class Stored:
 
 def store(**options):
     model = fit(Dataset("points", POINTS, GROUPS, 2), Settings.of(Options(**{"k": 4, **options})))
-    tiled = TiledModel(model, 16)
-    parts = {(tile, part): data for tile, part, data in tiled.parts()}
-    return Stored(model.fitted, tiled.entries, tiled.groups, parts, tiled.addresses)
+    return Stored(model)
 
 
 def test_undamaged_values_pass_every_check():
@@ -77,11 +78,13 @@ def test_undamaged_values_pass_every_check():
 
 
 @pytest.mark.parametrize("group", BAD_GROUPS)
-def test_a_tile_of_an_unknown_group_is_refused(group):
+@pytest.mark.parametrize("table", ["rows", "pages"])
+def test_a_tile_or_a_page_of_an_unknown_group_is_refused(group, table):
     stored = store()
-    stored.groups[3] = group
+    for row in getattr(stored, table).values():
+        row["group"] = group
     with pytest.raises(DamagedError):
-        stored.tiles()
+        stored.predict()
 
 
 @pytest.mark.parametrize("group", BAD_GROUPS)
@@ -109,25 +112,34 @@ def test_a_stored_row_of_another_length_is_refused(options, width):
         store(**options).explain(np.ones((4, width)))
 
 
-@pytest.mark.parametrize(
-    ("column", "value"),
-    [(ID, -1), (ID, 0), (ID, 2**40), (ID, np.nan), (SLOTS, 0), (SLOTS, 1 << SLOT_BITS)]
-    + [(column, value) for column in (ROWS, OUTLIERS) for value in (-1, np.inf)],
-)
-def test_an_impossible_directory_entry_is_refused(column, value):
+@pytest.mark.parametrize("tile", [0, 999, 2**40])
+def test_a_directory_that_lists_a_tile_twice_or_a_missing_one_is_refused(tile):
     stored = store()
-    stored.entries[3, column] = value
+    stored.edit("members", lambda data: as_bytes([*as_numbers(data)[:-1], tile]))
     with pytest.raises(DamagedError):
-        stored.tiles()
+        stored.predict(POINTS, GROUPS)
 
 
-@pytest.mark.parametrize("ids", [[2, 1], [1, 1], [999, 1], [1, 999], [-1]])
-def test_a_window_takes_only_known_tiles_in_order(ids):
+COLUMNS = ["box", "members", "boxes", "points", "copies", "radii", "ends", "addresses", "entries"]
+COLUMNS += ["k_distance", "lrd", "lof", "neighbors"]
+
+
+@pytest.mark.parametrize("name", COLUMNS)
+@pytest.mark.parametrize("kept", [0, 1, -1])
+def test_a_column_that_was_cut_short_is_refused(name, kept):
+    stored = store()
+    stored.edit(name, lambda values: values[:kept])
     with pytest.raises(DamagedError):
-        Window(store().tiles().directory, np.array(ids))
+        stored.refresh()
 
 
-@pytest.mark.parametrize("address", [-2, -(2**63), 2**63 - 1, 999 << SLOT_BITS, 999])
+@pytest.mark.parametrize("width", [0, 8, 255])
+def test_packed_numbers_of_an_impossible_width_are_refused(width):
+    with pytest.raises(DamagedError):
+        as_numbers(np.array([width, *[1] * 2040], np.uint8))
+
+
+@pytest.mark.parametrize("address", [-2, -(2**63), 2**63 - 1, 999 << SLOT_BITS, 99])
 def test_removing_a_row_from_nowhere_is_refused(address):
     with pytest.raises(DamagedError):
         store().refresh([address])
@@ -145,13 +157,19 @@ def test_a_new_tile_needs_an_unused_id(next_tile):
 
 
 @pytest.mark.parametrize(
-    ("part", "value"),
-    [(Part.COPIES, -1), (Part.COPIES, 2**62), (Part.K_DISTANCE, -1.0), (Part.LRD, -1.0)],
+    ("name", "change"),
+    [
+        ("copies", lambda data: as_bytes(as_numbers(data) << 50)),
+        ("copies", lambda _: as_bytes([1] * 257)),
+        ("points", lambda values: values * np.nan),
+        ("k_distance", np.negative),
+        ("lrd", np.negative),
+    ],
 )
 @pytest.mark.parametrize("call", [Stored.predict, Stored.explain, Stored.refresh])
-def test_impossible_copies_and_stages_are_refused(call, part, value):
+def test_impossible_copies_and_stages_are_refused(call, name, change):
     stored = store()
-    stored.fill(part, value)
+    stored.edit(name, change)
     with pytest.raises(DamagedError):
         call(stored)
 
@@ -197,27 +215,25 @@ def test_a_search_ends_though_the_tiles_have_each_others_boxes(seed):
     stored, rng = store(), np.random.default_rng(seed)
     points = rng.random((70, 2))
     truth = stored.predict(points, GROUPS[:70])
-    stored.entries[:, BOXES:] = rng.permutation(stored.entries[:, BOXES:])
+    stored.edit("boxes", lambda values: rng.permutation(values.reshape(-1, 8)).reshape(-1))
     assert (stored.predict(points, GROUPS[:70]).k_distance >= truth.k_distance).all()
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("rounds", [150, pytest.param(5000, marks=pytest.mark.soak)])
-def test_any_edited_word_gives_an_answer_or_a_clean_error(rounds):
+def test_any_edited_value_gives_an_answer_or_a_clean_error(rounds):
     rng = np.random.default_rng(0)
-    floats = np.array([np.nan, np.inf, -np.inf, -1, 0.5, 3, 1e152, 1e300]).view(np.int64)
-    words = [*floats.tolist(), 0, 1, -1, 5, 1 << 16, 1 << 40, 2**63 - 1]
+    floats = [np.nan, np.inf, -np.inf, -1, 0, 0.5, 3, 1e152, 1e300]
     choices = [{"metric": "haversine"}, {"duplicates": "keep", "k_max": 6, "contamination": 0.1}]
     for turn in range(rounds):
-        stored, part, word = store(**choices[turn % 2]), rng.integers(8), rng.choice(words)
-        share = rng.choice([0.01, 0.2, 1])
-        if not part:
-            boxes = stored.entries.view(np.int64)[:, BOXES:]
-            boxes[rng.random(boxes.shape) < share] = word
-        for key in [key for key in stored.parts if key[1] == part]:
-            values = np.frombuffer(stored.parts[key], ">i8").copy()
-            values[rng.random(len(values)) < share] = word
-            stored.parts[key] = values.tobytes()
+        stored, share = store(**choices[turn % 2]), rng.choice([0.01, 0.2, 1])
+        number, byte = rng.choice(floats), rng.choice([0, 1, 2, 5, 127, 128, 255])
+
+        def edited(values, share=share, number=number, byte=byte):
+            values[rng.random(len(values)) < share] = number if values.dtype == float else byte
+            return values
+
+        stored.edit(rng.choice([*COLUMNS, "k_index", "k_distance_by_k", "lrd_by_k"]), edited)
         for call in (stored.predict, stored.explain, stored.refresh):
             with suppress(DamagedError):
                 call()

@@ -6,6 +6,7 @@ from psycopg.conninfo import make_conninfo
 from psycopg.errors import InsufficientPrivilege
 
 from pglof.client import Client
+from pglof.database.stored.tables import TABLES
 from pglof.spec.errors import LofError
 from tests.support.servers import administer, create_role
 from tests.support.smoke import value
@@ -23,7 +24,7 @@ from tests.support.tracked import (
     wait_until,
 )
 
-STORED = [f"pglof_1.{table}" for table in ("rows", "scores", "groups", "directory", "tiles")]
+STORED = [f"pglof_1.{table}" for table in TABLES]
 OWNED = """
 SELECT count(*) FROM pg_shdepend
 WHERE refobjid = %s::regrole
@@ -121,10 +122,10 @@ PLANTED = {
         "CREATE TRIGGER t AFTER TRUNCATE ON pglof_1.rows EXECUTE FUNCTION spy_trigger()",
         False,
     ),
-    "check": ("ALTER TABLE pglof_1.scores ADD CHECK (spy(location))", False),
+    "check": ("ALTER TABLE pglof_1.scores ADD CHECK (spy(tile))", False),
     "default": ("ALTER TABLE pglof_1.rows ADD more boolean DEFAULT spy(1)", False),
     "domain": ("ALTER TABLE pglof_1.rows ADD more spying", False),
-    "rule": ("CREATE RULE r AS ON DELETE TO pglof_1.tiles DO ALSO SELECT note()", False),
+    "rule": ("CREATE RULE r AS ON DELETE TO pglof_1.lists DO ALSO SELECT note()", False),
     "child": ("CREATE TABLE child () INHERITS (pglof_1.scores)", False),
     "catalog": (
         "CREATE VIEW peek AS SELECT rolpassword FROM pg_authid, pglof_1.rows "
@@ -142,7 +143,7 @@ PLANTED = {
         "EXECUTE FUNCTION spy_trigger()",
         False,
     ),
-    "index": ("CREATE INDEX ON pglof_1.scores (spy(location))", True),
+    "index": ("CREATE INDEX ON pglof_1.scores (spy(tile))", True),
     "grants": (
         "GRANT ALL ON pglof_1.rows TO PUBLIC; GRANT SELECT (lof) ON pglof_1.scores TO PUBLIC",
         True,

@@ -8,6 +8,7 @@ from psycopg import sql
 from psycopg.errors import InsufficientPrivilege
 
 from pglof.client import Client
+from pglof.database.stored.tables import TABLES
 from pglof.spec.errors import LofError
 from tests.support.servers import administer, create_role
 from tests.support.smoke import value
@@ -28,13 +29,13 @@ READS = (
     "TABLE sites_lof_neighbors",
     "SELECT count(*) FROM sites_lof",
     "SELECT max(lof) FROM pglof_1.shared_scores",
-    "TABLE pglof_1.shared_tiles",
+    "TABLE pglof_1.shared_lists",
     "SELECT lof_predict('sites_lof', ARRAY[45, 5])",
     "SELECT lof_explain('sites_lof', 1)",
     "SELECT * FROM lof_scores('sites_lof')",
 )
 PRIVATE = (
-    *(f"TABLE pglof_1.{table}" for table in ("rows", "scores", "groups", "directory", "tiles")),
+    *(f"TABLE pglof_1.{table}" for table in TABLES),
     "TABLE pglof.changes_1",
     "TABLE pglof.tracked",
     "INSERT INTO pglof.changes_1 VALUES (1)",
@@ -191,9 +192,7 @@ def test_the_planner_keeps_no_sample_of_stored_values(db):
     db.execute("SELECT lof_track('sites', 5, partition_by => '{note}', contamination => 0.1)")
     db.execute("ANALYZE")
     sampled = db.execute("SELECT tablename, attname FROM pg_stats WHERE schemaname = 'pglof_1'")
-    assert {column for _, column in sampled} <= {
-        *("location", "generation", "group_id", "page", "tile", "part")
-    }
+    assert {column for _, column in sampled} == {"address", "group_id", "tile"}
 
 
 def test_the_scores_of_a_view_are_its_owners_to_grant(owner, role):
@@ -262,8 +261,9 @@ def test_an_owners_code_cannot_get_back_the_rights_of_the_refresher(db, owner):
     assert_denied(db, "SELECT lof_refresh('sites', true)")
     on_write(
         "NULL",
-        "CONSTRAINT TRIGGER t AFTER INSERT ON pglof_2.scores INITIALLY DEFERRED FOR EACH ROW",
+        "CONSTRAINT TRIGGER t AFTER INSERT ON pglof_2.rows INITIALLY DEFERRED FOR EACH ROW",
     )
+    add(owner, 61)
     assert_denied(db, "SELECT lof_refresh('sites', true)")
     on_write("UPDATE pglof.refreshable SET rebuild = true WHERE id = 1; SET work_mem = '99kB'")
     db.execute("SELECT lof_refresh('sites', true)")

@@ -7,6 +7,7 @@ import numpy as np
 import psycopg
 import pytest
 
+from pglof.database.stored.tables import TABLES
 from pglof.install.runtime.shipping import Runtime
 from tests.support.installed import pretend
 from tests.support.servers import SETTINGS
@@ -29,7 +30,7 @@ IS_BLOCKED = "SELECT count(*) FROM pg_locks WHERE pid = %s AND NOT granted"
 def stall(holder, refresher, background, rebuild):
     """Start a refresh that has emptied the log and deleted rows, and waits to write tiles."""
     pid = refresher.info.backend_pid
-    holder.execute("BEGIN; LOCK pglof_1.tiles IN SHARE MODE")
+    holder.execute("BEGIN; LOCK pglof_1.lists IN SHARE MODE")
     refresh = background(refresher.execute, "SELECT lof_refresh(rebuild => %s)", [rebuild])
     wait_until(holder, IS_BLOCKED, [pid])
     return pid, refresh
@@ -135,17 +136,18 @@ def test_writes_and_reads_start_no_python(db, connect):
     assert (value(plain, loaded), value(db, loaded) > 0) == (0, True)
 
 
-def damaged(rng, data):
-    words = np.frombuffer(data, ">i8").copy()
-    floats = np.array([np.nan, np.inf, -np.inf, -1, 1e300, 3, 70000], ">f8").view(">i8")
-    values = [*floats.tolist(), 0, 1, -1, 5, 1 << 16, 1 << 31, 1 << 40, 2**63 - 1, -(2**63)]
-    kind = rng.integers(5)
+def damaged(rng, value):
+    """Another value for a column of packed numbers, or of floats."""
+    kind, is_packed = rng.integers(5), isinstance(value, bytes)
     if kind == 0:
-        return data[: rng.integers(len(data))]
+        return value[: rng.integers(len(value))] or None
     if kind == 1:
-        return rng.bytes(len(data))
-    words[rng.integers(len(words), size=len(words) if kind == 2 else 1)] = rng.choice(values)
-    return words.tobytes()
+        return rng.bytes(len(value)) if is_packed else [value, value]
+    choices = [0, 1, 2, 7, 128, 255] if is_packed else [None, np.nan, np.inf, -1.0, 0.0, 1e300]
+    values, new = list(value), choices[rng.integers(len(choices))]
+    for at in rng.integers(len(values), size=len(values) if kind == 2 else 1):
+        values[at] = new
+    return bytes(values) if is_packed else values
 
 
 @pytest.mark.parametrize("rounds", [60, pytest.param(3000, marks=pytest.mark.soak)])
@@ -155,11 +157,14 @@ def test_damaged_tiles_never_crash_the_server_and_a_rebuild_mends_them(db, round
     db.execute("UPDATE pglof.owned SET tile_size = 16; SELECT lof_refresh()")
     rng = np.random.default_rng(0)
     for _ in range(rounds):
-        table = f"pglof_1.{rng.choice(['tiles', 'tiles', 'directory'])}"
-        rows = db.execute(f"SELECT ctid, data FROM {table} ORDER BY data").fetchall()
-        place, data = rows[rng.integers(len(rows))]
+        name = rng.choice(["points", "lists", "lists", "scores", "directory"])
+        table = f"pglof_1.{name}"
+        column = rng.choice(sorted({*TABLES[name].secret} - {"width", "metric", "distances"}))
+        rows = db.execute(f"SELECT tile, {column} FROM {table} ORDER BY tile").fetchall()
+        tile, data = rows[rng.integers(len(rows))]
         with db.transaction(force_rollback=True):
-            db.execute(f"UPDATE {table} SET data = %s WHERE ctid = %s", [damaged(rng, data), place])
+            edit = f"UPDATE {table} SET {column} = %s WHERE tile = %s"
+            db.execute(edit, [damaged(rng, data), tile])
             add(db, 61, 70)
             db.execute("DELETE FROM sites WHERE id % 9 = 0")
             for statement in (
@@ -169,7 +174,7 @@ def test_damaged_tiles_never_crash_the_server_and_a_rebuild_mends_them(db, round
                 with suppress(psycopg.DatabaseError), db.transaction():
                     db.execute(statement)
             db.execute("SELECT lof_refresh('sites')")
-    db.execute("UPDATE pglof_1.tiles SET data = ''")
+    db.execute("UPDATE pglof_1.lists SET copies = ''")
     with pytest.raises(psycopg.errors.DataCorrupted, match="damaged"):
         db.execute("SELECT lof_predict('sites_lof', '{45,5}')")
     add(db, 61)

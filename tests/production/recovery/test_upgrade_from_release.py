@@ -1,5 +1,6 @@
 """Databases that the real 0.1.0 made, and dumps of them, upgrade whole."""
 
+import re
 import subprocess
 import sys
 
@@ -174,6 +175,93 @@ def test_a_database_upgrades_whole(server, old, name):
         with psycopg.connect(server.dsn(name, old.reader), autocommit=True) as db:
             assert value(db, "SELECT count(*) FROM lof_refresh()") == 4
     old.assert_carries_on(name)
+
+
+LARGE = {
+    "globe": "-k 6",
+    "banded": "-k 3 --k-max 5 --contamination 0.05 --partition-by kind --duplicates keep",
+    "plane": "-k 5 --metric euclidean --threshold 1.2",
+    "wide": "-k 4 --columns v",
+}
+
+
+def test_tiles_that_refreshes_have_grown_and_thinned_convert_whole(server, old, name, release):
+    dsn = server.dsn(name, old.owner)
+    fill = (
+        "INSERT INTO big SELECT id, nullif(round(lat::numeric - 45, 2) * sign(id %% 301), 0), lon "
+        "* (id %% 50 > 0)::int - 5, id %% 3, ARRAY[lat, -lon, id %% 7, 0, 1e-120] FROM ({}) AS p"
+    )
+
+    def contents():
+        with psycopg.connect(dsn, autocommit=True) as db:
+            relations = [view + end for view in LARGE for end in ("", "_outliers", "_neighbors")]
+            if old.in_server:
+                relations += [f"lof_predict_all('{view}', 'moved')" for view in LARGE]
+            relations.append("(SELECT view::text, rows, outliers, pending_changes FROM lof_status)")
+            return [stored(db, f"(SELECT v::text FROM {each} AS v) AS r") for each in relations]
+
+    with psycopg.connect(dsn, autocommit=True) as db:
+        db.execute(
+            "CREATE TABLE big (id int PRIMARY KEY, lat numeric, lon real, kind int, v float8[])"
+        )
+        db.execute(fill.format(points(1, 2500)), [])
+        db.execute(
+            "CREATE TABLE moved AS SELECT id, lat + 0.003 AS lat, lon, kind, v FROM big LIMIT 99"
+        )
+        for view, options in LARGE.items():
+            named = [] if view == "wide" else ["--columns", "lat,lon"]
+            release(dsn, "track", "big", "--name", view, *named, *options.split())
+        db.execute(fill.format(points(2501, 2515)), [])
+        db.execute("DELETE FROM big WHERE id % 90 = 1")
+        release(dsn, "refresh", "big")
+        db.execute("UPDATE big SET lat = 3 WHERE id = 2")
+    before = contents()
+    install(server.dsn(name, old.installer))
+    assert contents() == before
+    with Client(dsn) as client:
+        for _ in range(2):
+            client.call("refresh", source="big")
+            for view in LARGE:
+                assert_equals_fresh(client, view)
+            client.connection.execute(
+                "UPDATE big SET lon = lon + 0.1, v[1] = v[1] + 0.1 WHERE id % 500 = 3"
+            )
+
+
+def test_upgraded_storage_equals_fresh_storage(server, old, name):
+    def described(number):
+        text = server.run("pg_dump", "--schema-only", f"--schema=pglof_{number}", name).stdout
+        text = text.replace(f"pglof_{number}", "N").replace(f"({number})", "(N)")
+        # The trigger function is written anew by the first refresh. Names and targets may differ.
+        text = re.sub(r"(?s)CREATE FUNCTION.*?END\$\$;|CONSTRAINT \w+ (?=NOT)", "", text)
+        lines = re.sub(r"STATISTICS [1-9]\d*", "STATISTICS", text).splitlines()
+        return sorted(line for line in lines if "restrict " not in line and "--" not in line)
+
+    install(server.dsn(name, old.installer))
+    with Client(server.dsn(name, old.owner)) as client:
+        client.call("track", source="sites", k=5, name="fresh")
+        for end in ("", "_outliers", "_neighbors"):
+            printed = "SELECT regexp_replace(pg_get_viewdef(%s), 'pglof_.|guard...', '', 'g')"
+            views = [value(client.connection, printed, [v + end]) for v in ("sites_lof", "fresh")]
+            assert views[0] == views[1]
+        assert described(1) == described(len(TRACKED) + 1)
+        modes = (
+            "SELECT string_agg(tgenabled::text, '') FROM pg_trigger WHERE tgname = 'pglof_4_row'"
+        )
+        assert sorted(value(client.connection, modes)) == ["A", "R", "R"]
+
+
+def test_one_owners_damaged_storage_stops_no_upgrade(server, old, name):
+    with psycopg.connect(server.dsn(name, old.owner), autocommit=True) as db:
+        db.execute("UPDATE pglof_1.tiles SET data = ''; DROP TABLE pglof_3.directory CASCADE")
+    install(server.dsn(name, old.installer))
+    with Client(server.dsn(name, old.owner)) as client:
+        db = client.connection
+        assert "never built" in status(db, "problem") and stored(db) == []
+        assert "record is missing" in status(db, "problem", "scaled")
+        client.call("untrack", source="scaled")
+        client.call("refresh")
+        assert_equals_fresh(client, "sites_lof")
 
 
 def test_a_view_that_took_x_for_latitude_is_mended_by_a_refresh(server, old, name, release):

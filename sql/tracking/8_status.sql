@@ -60,30 +60,6 @@ BEGIN
     );
 END $$;
 
--- 'on' if every write fires a trigger, and 'off' if a trigger is disabled or gone. Otherwise it is
--- 'unfit': the triggers are enabled for the wrong kinds of write, which a refresh mends.
-CREATE OR REPLACE FUNCTION pglof.trigger_state(tracked integer, source regclass) RETURNS text
-LANGUAGE plpgsql STABLE SET search_path = pg_catalog, pg_temp
-SET plan_cache_mode = force_generic_plan AS $$
-DECLARE
-    prefix text := format('pglof_%s_', tracked);
-BEGIN
-    RETURN (
-        SELECT CASE WHEN bool_or(each_row IS NULL OR each_row = 'D') THEN 'off'
-                    WHEN bool_and(each_row = 'A' OR each_row = 'R' AND statements = 3 AND alone)
-                        THEN 'on'
-                    WHEN bool_or(disabled) THEN 'off' ELSE 'unfit' END
-        FROM pglof.family(source) AS member, LATERAL (
-            SELECT min(g.tgenabled::text) FILTER (WHERE g.tgname = prefix || 'row') AS each_row,
-                   count(*) FILTER (WHERE g.tgenabled IN ('O', 'A') AND g.tgname IN (
-                       prefix || 'insert', prefix || 'update', prefix || 'delete')) AS statements,
-                   bool_or(g.tgenabled = 'D') AS disabled,
-                   NOT EXISTS (SELECT FROM pg_inherits WHERE inhrelid = member) AS alone
-            FROM pg_trigger AS g WHERE g.tgrelid = member AND starts_with(g.tgname, prefix)
-        ) AS triggers
-    );
-END $$;
-
 -- Each stored column, with the source's column that it now stands for, if there is one. OFFSET 0
 -- keeps the lookup of each an index probe, rather than a join that could scan pg_attribute.
 CREATE OR REPLACE FUNCTION pglof.stored_columns(t pglof.visible)
