@@ -66,9 +66,11 @@ def run(bench: Bench) -> None:
     rebuild = "SELECT * FROM lof_refresh('sites', rebuild => true)"
     report("A rebuild, with nothing changed", *min(_measured(bench, rebuild) for _ in range(3)))
     faster("Refresh after 1 insert (median)", _small_loads(bench, 1, 50), "the snapshot", snapshot)
-    for count in (100, 1000, 5000, 10_000, 20_000):
-        report(f"After {count:,} inserts", *min(_loaded(bench, count) for _ in range(2)))
-    report("After 100,000 inserts", *_loaded(bench, 100_000))
+    for count in (100, 1000, 5000):
+        report(f"After {count:,} inserts", *min(_loaded(bench, count) for _ in range(3)))
+    for count in (10_000, 20_000, 100_000):
+        _track_afresh(bench)
+        report(f"After {count:,} inserts", *_loaded(bench, count))
     for count in (1000, 5000, 100_000):
         _track_afresh(bench)
         bench.sql(f"UPDATE sites SET lat = lat + 0.01 WHERE id % {1_000_000 // count} = 0")
@@ -148,12 +150,12 @@ def _nightly_loads(bench: Bench) -> None:
 
 
 def _growth(bench: Bench) -> None:
-    """One session tracks an empty table and fills it, with no rebuild after the first rows."""
+    """One session tracks an empty table and fills it, in loads too small to cause a rebuild."""
     _track_afresh(bench, 0)
     rows, times = 0, {}
     for goal in (1000, 60_000, 1_000_000):
         while rows < goal:
-            _small_loads(bench, count := min(max(rows // 110, 50), 2000), 1)
+            _small_loads(bench, count := max(rows // 110, 50), 1)
             rows += count
         times[goal] = _small_loads(bench, 1, 50)
     for goal in (60_000, 1_000_000):

@@ -24,11 +24,11 @@ class _Table(NamedTuple):
     parameters: str = ""
 
 
-def _of_tiles(*columns: str, fillfactor: int = 100) -> _Table:
+def _of_tiles(*columns: str) -> _Table:
     """Values stay in the row where they fit. A refresh leaves dead rows, so vacuum comes early."""
     parameters = (
-        f"WITH (fillfactor = {fillfactor}, toast_tuple_target = 8160, "
-        "autovacuum_vacuum_scale_factor = 0.02, toast.autovacuum_vacuum_scale_factor = 0.02)"
+        "WITH (toast_tuple_target = 8160, autovacuum_vacuum_scale_factor = 0.02, "
+        "toast.autovacuum_vacuum_scale_factor = 0.02)"
     )
     return _Table(("tile", "group_id"), columns, parameters)
 

@@ -71,11 +71,9 @@ def _explain(baseline: Baseline, placed: Placed, groups: Index) -> list[Explanat
 
     def mean_distances(some: slice) -> tuple[Floats]:
         budget.plan(each * len(others[some]), _EXPLAINING)
-        theirs = baseline.around(
-            found.points[others[some]], their_groups[some], size[some], with_lof=False
-        )
+        theirs, copies = baseline.lists_of(found.names[others[some]])
         near = settings.neighborhoods(
-            theirs.lists, size[some], theirs.copies, baseline.fitted.ks, their_groups[some]
+            theirs, size[some], copies, baseline.fitted.ks, their_groups[some]
         )
         return (_mean_distances(near, k_distance[some]),)
 

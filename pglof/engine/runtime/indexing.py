@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from pglof.engine.runtime.kernels import Floats, Index, Ints, kernel
+from pglof.engine.runtime.kernels import Floats, Index, Ints, allocating_kernel, kernel
 from pglof.engine.runtime.threads import in_parallel
 
 _Value = TypeVar("_Value", bound=np.generic)
@@ -37,17 +37,19 @@ def stacked(portions: Iterable[tuple[NDArray[Any], ...]]) -> list[NDArray[Any]]:
 def distinct(*arrays: Ints) -> Ints:
     """The sorted values that any of the arrays holds. np.unique is several times slower."""
     values = np.concatenate(arrays)
-    values = values[: _drop_recent(values, np.empty(_RECENT, np.int64))]
+    values = values[: _drop_recent(values)]
     values.sort()
-    is_first = np.ones(len(values), np.bool_)
-    is_first[1:] = values[1:] != values[:-1]
-    return values[is_first]
+    # Equal values are now adjacent, so none of them is missed.
+    return values[: _drop_recent(values)].copy()
 
 
 def places_in(known: Ints, values: Ints) -> Ints:
     """The place of each value among the sorted `known` ones, or -1."""
     places = np.empty(len(values), np.int64)
-    _look_up(known, values, places, np.zeros(_RECENT, np.int64))
+    if len(values) < _WORTH_THREADS:
+        _look_up(known, values, places)
+    else:
+        in_parallel(lambda lo, hi: _look_up(known, values[lo:hi], places[lo:hi]), len(values))
     return places
 
 
@@ -69,7 +71,7 @@ def offsets(counts: NDArray[Any]) -> Ints:
 def spans(starts: NDArray[Any], counts: NDArray[Any]) -> Ints:
     """Concatenate range(start, start + count) for each start and count."""
     ends = offsets(counts)
-    joined: Ints = np.repeat(starts - ends[:-1], counts) + np.arange(ends[-1])
+    joined: Ints = (starts - ends[:-1]).repeat(counts) + np.arange(ends[-1])
     return joined
 
 
@@ -97,12 +99,11 @@ def _scatter(labels: Index, free: Ints, order: Index) -> None:
         free[labels[item]] += 1
 
 
-@kernel
-def _drop_recent(values: Ints, recent: Ints) -> int:
+@allocating_kernel
+def _drop_recent(values: Ints) -> int:
     """Move the values to the front, except for those just seen. Gives how many are left."""
-    for at in range(_RECENT):
-        recent[at] = at + 1  # No value that belongs here is this one.
-    count = 0
+    # At first, each place of the table has a value that does not belong there.
+    recent, count = np.arange(1, _RECENT + 1), 0
     for value in values:
         values[np.uint64(count)] = value
         count += recent[np.uint64(value % _RECENT)] != value
@@ -110,8 +111,9 @@ def _drop_recent(values: Ints, recent: Ints) -> int:
     return count
 
 
-@kernel
-def _look_up(known: Ints, values: Ints, places: Ints, recent: Ints) -> None:
+@allocating_kernel
+def _look_up(known: Ints, values: Ints, places: Ints) -> None:
+    recent = np.zeros(_RECENT, np.int64)
     for at in range(len(values)):
         value, place = values[at], -1
         if len(known) and known[0] <= value <= known[-1]:

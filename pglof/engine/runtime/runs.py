@@ -32,20 +32,26 @@ class Runs(NamedTuple):
 
 def picked(values: NDArray[Any], starts: Ints, sizes: Ints) -> Runs:
     """Copy the runs that begin at `starts`, out of an array of 8-byte values."""
-    bounds, width = offsets(sizes), math.prod(values.shape[1:])
-    result = Runs(np.empty((bounds[-1], *values.shape[1:]), values.dtype), sizes)
-    source, target = (array.reshape(-1).view(np.int64) for array in (values, result.values))
-    in_parallel(
-        lambda lo, hi: _copy(source, starts, bounds, width, target, lo, hi),
-        len(sizes),
-        result.grain,
-    )
+    result = Runs(np.empty((sizes.sum(), *values.shape[1:]), values.dtype), sizes)
+    fill(result, starts, values, values)
     return result
+
+
+def fill(runs: Runs, starts: Ints, values: NDArray[Any], others: NDArray[Any]) -> None:
+    """Copy each run from its start in `values`. A start of -1 - i is the place i of `others`."""
+    bounds, width = runs.bounds, math.prod(values.shape[1:])
+    source, other, target = (a.reshape(-1).view(np.int64) for a in (values, others, runs.values))
+    in_parallel(
+        lambda lo, hi: _copy(source, other, starts, bounds, width, target, lo, hi),
+        len(runs.sizes),
+        runs.grain,
+    )
 
 
 def sums(values: NDArray[Any], sizes: Ints) -> Ints:
     """The sum of each run of integers."""
-    return np.diff(offsets(values)[offsets(sizes)])
+    totals = offsets(values)[offsets(sizes)]
+    return totals[1:] - totals[:-1]
 
 
 def numbered(runs: Runs) -> tuple[Runs, Index]:
@@ -62,10 +68,18 @@ def numbered(runs: Runs) -> tuple[Runs, Index]:
 
 @kernel
 def _copy(
-    source: Ints, starts: Ints, bounds: Ints, width: int, target: Ints, lo: int, hi: int
+    source: Ints,
+    other: Ints,
+    starts: Ints,
+    bounds: Ints,
+    width: int,
+    target: Ints,
+    lo: int,
+    hi: int,
 ) -> None:
     for run in range(lo, hi):
-        read, written = source[starts[run] * width :], target[bounds[run] * width :]
+        start, written = starts[run], target[bounds[run] * width :]
+        read = source[start * width :] if start >= 0 else other[(-1 - start) * width :]
         for at in range((bounds[run + 1] - bounds[run]) * width):
             written[np.uint64(at)] = read[np.uint64(at)]
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from pglof.engine import stages
 from pglof.engine.runtime.indexing import taken
-from pglof.engine.runtime.kernels import Floats, Index
+from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.scoring.baseline import Fitted, RowScores, Surroundings
 from pglof.engine.scoring.layout import Layout
 from pglof.engine.scoring.ranking import Scores, cutoffs, largest
 from pglof.engine.search.neighbors import nearest, nearest_unsorted
+from pglof.engine.search.shortlist import Lists
 from pglof.engine.settings import Settings
 
 STAGES = ("neighbors", "k_distance", "lrd", "lof")
@@ -40,6 +41,9 @@ class Model:
         names = np.arange(len(layout.copies))
         known = (layout.forest.points, layout.copies, self.k_distance, self.lrd, self.scores.lof)
         return Surroundings(lists, names, *known)
+
+    def lists_of(self, names: Ints) -> tuple[Lists, Ints]:
+        return self.near.lists.of(names), self.layout.copies
 
     def row_scores(self) -> RowScores:
         """Give each row the score of its location."""

@@ -91,7 +91,7 @@ def nearest_unsorted(
     found = nearest(forest, taken(queries, order), groups[order], sizes[order], k, metric)
     back = np.empty_like(order)
     back[order] = np.arange(len(order))
-    return found._replace(start=found.start[back], length=found.length[back], own=found.own[back])
+    return found.of(back)
 
 
 def _measure(

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.runtime.kernels import Floats, Index, Ints, allocating_kernel, kernel, step
+from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, allocating_kernel, kernel, step
 from pglof.engine.runtime.simd import LANES, lowest_bit, sift
 from pglof.engine.search.distances import squared_tie_limit, tie_limit
 
@@ -27,6 +27,11 @@ class Lists(NamedTuple):
     neighbor: Index
     distance: Floats
     own: Index
+
+    def of(self, queries: Ints | Mask) -> Lists:
+        """The lists of some queries. No entry is copied."""
+        start, length, neighbor, distance, own = self
+        return Lists(start[queries], length[queries], neighbor, distance, own[queries])
 
 
 class Overflow(NamedTuple):

@@ -23,7 +23,7 @@ from pglof.engine.tiles.packing import packed, unpacked
 from pglof.engine.tiles.parts import Sheet
 
 # A page is made with up to this many tiles, and is cut anew when it has over twice as many.
-PAGE = 32
+PAGE = 64
 # An entry has two boxes. The first encloses the points, and the second their neighbourhoods.
 POINTS, REACH = range(2)
 # Past this many pairs of a point and a box, it pays to put the boxes in order first.

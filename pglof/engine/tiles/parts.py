@@ -144,14 +144,15 @@ class Form:
         else:
             shape = self._shapes.get(part, ())
             sizes, spare = np.divmod(column.sizes, math.prod(shape))
-            if spare.any():
+            if np.count_nonzero(spare):
                 raise DamagedError
             values = column.values.reshape(-1, *shape)
-        if part != Part.DISTANCES and not 0 < sizes.min() <= sizes.max() <= MOST_SLOTS:
+        if part != Part.DISTANCES and np.count_nonzero((sizes < 1) | (sizes > MOST_SLOTS)):
             raise DamagedError
         if part == Part.LENGTHS:
             ends, firsts = values, offsets(sizes)[:-1]
-            values = np.diff(ends, prepend=0)
+            values = ends.copy()
+            values[1:] -= ends[:-1]
             values[firsts] = ends[firsts]
         elif part == Part.RADII:
             values = (values << _RADIUS_SHIFT).view(np.float64)
@@ -172,7 +173,7 @@ def _is_possible(part: Part, values: NDArray[Any]) -> bool:
     if part == Part.COPIES:
         return bool(values.max() < _MOST_ROWS)
     # A stage may be NaN, but never negative.
-    return not (values < 0).any()
+    return not np.count_nonzero(values < 0)
 
 
 def _looked_up(addresses: Runs, entries: Runs) -> Runs:

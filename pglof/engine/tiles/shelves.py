@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine.runtime.damage import DamagedError
-from pglof.engine.runtime.indexing import places_in
-from pglof.engine.runtime.kernels import Index, Ints, Mask
+from pglof.engine.runtime.indexing import offsets, places_in
+from pglof.engine.runtime.kernels import Index, Ints, Mask, kernel
 from pglof.engine.runtime.resources import resources
 from pglof.engine.runtime.runs import Runs, picked
 from pglof.engine.tiles.addresses import SLOT_BITS, SLOT_MASK, Window
@@ -19,7 +19,7 @@ from pglof.engine.tiles.parts import Form, Part
 
 # The memory that a known tile takes, apart from its values.
 _TILE_BYTES = 20 + 17 * len(Part)
-_GROWTH = 12
+_GROWTH = 48
 
 
 class Shelves:
@@ -68,29 +68,27 @@ class Shelves:
 
     def lacks(self, tiles: Ints, parts: Sequence[Part]) -> Mask:
         """For each of the parts and each of the tiles, whether it is not held."""
-        places = self.places(tiles)
-        if not len(self.known.tiles):
-            return np.ones((len(parts), len(tiles)), np.bool_)
-        return (self.starts.take(places, axis=1).take(parts, axis=0) < 0) | (places < 0)
+        lacks = np.empty((len(parts), len(tiles)), np.bool_)
+        _find_lacking(self.starts, np.fromiter(parts, np.int64), self.places(tiles), lacks)
+        return lacks
 
     def keep(self, part: Part, places: Ints, runs: Runs) -> None:
-        """Hold a run for each tile. Any earlier run stays behind, until `let_go`."""
-        start = self.add(part, runs.values)
-        self.starts[part, places], self.sizes[part, places] = start + runs.bounds[:-1], runs.sizes
+        self.make_room(part, places, runs.sizes)[:] = runs.values
 
-    def add(self, part: Part, more: NDArray[Any]) -> int:
-        """Append values to a part's array, and give where they start."""
-        values, end = self.values[part], self._used[part]
-        used = self._used[part] = end + len(more)
+    def make_room(self, part: Part, places: Ints, sizes: Ints) -> NDArray[Any]:
+        """Give each tile a new run, for the caller to fill. Its old one stays until `let_go`."""
+        values, end, bounds = self.values[part], self._used[part], offsets(sizes)
+        used = end + int(bounds[-1])
         if used > len(values):
             # Room that is never written takes no real memory, and spares copying the array again.
             each = values.itemsize * math.prod(values.shape[1:])
-            count = used + min(_GROWTH * used, resources().share // (4 * each))
+            count = used + min(_GROWTH * used, resources().share // (2 * each))
             resources().require(each * count, "reading the tiles", at_least=True)
             self.values[part] = np.empty((count, *values.shape[1:]), values.dtype)
             self.values[part][:end] = values[:end]
-        self.values[part][end:used] = more
-        return end
+        self.starts[part, places], self.sizes[part, places] = end + bounds[:-1], sizes
+        self._used[part] = used
+        return self.values[part][end:used]
 
     def runs(self, part: Part, places: Ints) -> Runs:
         return picked(self.values[part], self.starts[part, places], self.sizes[part, places])
@@ -98,7 +96,7 @@ class Shelves:
     def find(self, addresses: Ints) -> tuple[Ints, Ints]:
         """The place of each address's tile, which must be known, and its slot."""
         places, slots = self.places(addresses >> SLOT_BITS), addresses & SLOT_MASK
-        if (slots >= self.known.slots[places]).any():
+        if np.count_nonzero(slots >= self.known.slots[places]):
             raise DamagedError
         return places, slots
 
@@ -112,3 +110,10 @@ class Shelves:
                 runs = self.runs(part, places)
                 self.values[part], self.starts[part, places] = runs.values, runs.bounds[:-1]
                 self._used[part] = len(runs.values)
+
+
+@kernel
+def _find_lacking(starts: Ints, parts: Ints, places: Ints, lacks: Mask) -> None:
+    for row in range(len(parts)):
+        for at in range(len(places)):
+            lacks[row, at] = places[at] < 0 or starts[parts[row], places[at]] < 0

@@ -12,7 +12,7 @@ from pglof.engine.runtime.damage import DamagedError, check_groups
 from pglof.engine.runtime.indexing import cut, distinct, places_in, spans, taken
 from pglof.engine.runtime.kernels import Index, Ints, Mask
 from pglof.engine.runtime.resources import released, resources
-from pglof.engine.runtime.runs import Runs, picked, sums
+from pglof.engine.runtime.runs import Runs, fill, picked, sums
 from pglof.engine.scoring.baseline import Fitted
 from pglof.engine.tiles.addresses import MOST_SLOTS, SLOT_BITS, SLOT_MASK, Window, tiles_of
 from pglof.engine.tiles.directory import Directory, make_entries
@@ -71,7 +71,7 @@ class Tiles:
     def load(self, tiles: Ints, *parts: Part) -> None:
         """Make sure that these parts of the tiles are cached, reading any that are not."""
         lacks = self._shelves.lacks(tiles, parts)
-        if not lacks.any():
+        if not np.count_nonzero(lacks):
             return
         wanted = [parts[at] for at in np.flatnonzero(lacks.any(axis=1))]
         absent = tiles[lacks.any(axis=0)]
@@ -119,11 +119,13 @@ class Tiles:
         that among the `new` ones.
         """
         shelves, places = self._shelves, self._shelves.places(window.tiles)
-        old = shelves.starts[part, places].repeat(window.slots) + firsts
-        starts = np.where(firsts < 0, shelves.add(part, new) - 1 - firsts, old)
-        self._budget.require(8 * int(counts.sum()), _CHANGING, at_least=True)
-        values = picked(shelves.values[part], starts, counts).values
-        self.replace(window.tiles, part, Runs(values, sums(counts, window.slots)))
+        starts = np.where(
+            firsts < 0, firsts, shelves.starts[part, places].repeat(window.slots) + firsts
+        )
+        room = shelves.make_room(part, places, sums(counts, window.slots))
+        fill(Runs(room, counts), starts, shelves.values[part], new)
+        shelves.is_changed[part, places] = True
+        self._count_memory()
 
     def gather(self, addresses: Ints, *parts: Part) -> list[NDArray[Any]]:
         """Read parts at addresses in any order, however many tiles they lie in."""
@@ -257,9 +259,11 @@ class Tiles:
         for part, runs in found.items():
             # What is held already may have been changed, and so stays.
             lacks = shelves.starts[part, places] < 0
-            if not lacks.all():
+            if np.count_nonzero(lacks) < len(lacks):
                 runs = picked(runs.values, runs.bounds[:-1][lacks], runs.sizes[lacks])
-            if part not in OF_ENTRIES and (runs.sizes != shelves.known.slots[places[lacks]]).any():
+            if part not in OF_ENTRIES and np.count_nonzero(
+                runs.sizes - shelves.known.slots[places[lacks]]
+            ):
                 raise DamagedError
             shelves.keep(part, places[lacks], runs)
         self._spare += size

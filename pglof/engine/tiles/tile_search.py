@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pglof.engine.runtime.indexing import taken
+from pglof.engine.runtime.indexing import distinct, offsets, places_in, spans, taken
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, kernel
 from pglof.engine.runtime.resources import released, resources
 from pglof.engine.runtime.threads import in_parallel
@@ -19,12 +19,14 @@ from pglof.engine.tiles.addresses import MOST_SLOTS
 from pglof.engine.tiles.directory import POINTS, REACH
 from pglof.engine.tiles.parts import Part
 from pglof.engine.tiles.tile_cache import Tiles
-from pglof.engine.tiles.tile_lists import Named, radii
+from pglof.engine.tiles.tile_lists import Named, radii, read_lists
 
 Located = tuple[np.ndarray, ...]  # The points and groups of some locations, and one more column.
 _SEARCHING = "searching the tiles"
 # Finding the distinct tiles among pairs of a point and a tile takes this much for each pair.
 _PAIR_BYTES = 48
+# A few points start with this many tiles each, since a second round would cost more than those.
+_FIRST_TILES = 4
 
 
 class TooWideError(Exception):
@@ -47,7 +49,7 @@ def search(
     settings, directory, budget = tiles.settings, tiles.directory, resources()
     budget.plan(len(points) * searching_bytes(tiles), _SEARCHING)
     pending, limits = np.arange(len(points)), np.full(len(points), np.inf)
-    most = (4 if len(points) < 64 else 1) * (1 + 4 * settings.ks[-1] // MOST_SLOTS)
+    most = (_FIRST_TILES if len(points) < 64 else 1) * (1 + 4 * settings.ks[-1] // MOST_SLOTS)
     rounds: list[tuple[Ints, Named]] = []
     while len(pending) or not rounds:
         asking = (taken(points, pending), groups[pending])
@@ -56,16 +58,27 @@ def search(
         else:
             chosen = directory.nearest(*asking, limits[pending], most)[0]
         found = _among(tiles, chosen, *asking, size[pending])
-        budget.plan(found.nbytes, _SEARCHING)
-        rounds.append((pending, found))
         reach = radii(found.lists, size[pending], settings.ks[-1], settings.metric)
         # Once `most` is far past the number of tiles, the limits are lifted, to end the search.
         # Otherwise a damaged box, which does not hold its tile's points, could loop for ever.
         is_limited = most < 8 * directory.usual_count
         limits[pending] = np.minimum(limits[pending], reach) if is_limited else np.inf
-        pending = pending[directory.may_reach_others(*asking, reach, chosen)]
+        goes_on = directory.may_reach_others(*asking, reach, chosen)
+        if np.count_nonzero(goes_on):
+            found = Named(_finished(found.lists, ~goes_on), found.names)
+        budget.plan(found.nbytes, _SEARCHING)
+        rounds.append((pending[~goes_on], found))
+        pending = pending[goes_on]
         most *= 8
     return merged(len(points), rounds)
+
+
+def _finished(lists: Lists, is_finished: Mask) -> Lists:
+    """A copy of only these lists, so that the others take no memory."""
+    start, length, neighbor, distance, own = lists.of(is_finished)
+    resources().require(36 * int(length.sum()), _SEARCHING, at_least=True)
+    entries = spans(start, length)
+    return Lists(offsets(length)[:-1], length, neighbor[entries], distance[entries], own)
 
 
 def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats) -> Named:
@@ -117,7 +130,7 @@ def _renumbered(lists: Lists, places: Index) -> Lists:
 
 
 def merged(count: int, searches: Sequence[tuple[Ints | slice, Named]]) -> Named:
-    """Join searches that each served some of `count` points. A point's last search counts."""
+    """Join searches that each served some of `count` points."""
     if len(searches) == 1:
         return searches[0][1]
     resources().require(sum(found.nbytes for _, found in searches), _SEARCHING, at_least=True)
@@ -208,12 +221,18 @@ class TileBaseline:
     def __init__(self, tiles: Tiles) -> None:
         self.tiles = tiles
         self.fitted: Fitted = tiles.fitted
-        tiles.usual_parts = (Part.POINTS, Part.COPIES, Part.K_DISTANCE, Part.LRD, Part.LOF)
+
+    def lists_of(self, names: Ints) -> tuple[Lists, Ints]:
+        addresses = distinct(names)
+        lists, copies, _ = read_lists(self.tiles, addresses, Part.LRD)
+        return lists.of(places_in(addresses, names)), copies
 
     def around(self, points: Floats, groups: Index, size: Floats, with_lof: bool) -> Surroundings:
+        parts = (Part.POINTS, Part.COPIES, Part.K_DISTANCE, Part.LRD)
+        # An explanation goes on to ask for the neighbours' lists.
+        self.tiles.usual_parts = (*parts, Part.LOF, *self.tiles.form.lists) if with_lof else parts
         found = search(self.tiles, points, groups, size)
         resources().plan(found.nbytes, _SEARCHING)
-        parts = (Part.POINTS, Part.COPIES, Part.K_DISTANCE, Part.LRD)
         if with_lof:
             return Surroundings(*found, *self.tiles.gather(found.names, *parts, Part.LOF))
         points, copies, k_distance, lrd = self.tiles.gather(found.names, *parts)
