@@ -23,7 +23,6 @@ from pglof.engine.runtime.resources import resources
 from pglof.engine.runtime.runs import Runs
 from pglof.engine.scoring import diagnosis
 from pglof.engine.search.locations import find_locations
-from pglof.engine.search.neighbors import nearest_unsorted
 from pglof.engine.search.tree import cells, plant
 from pglof.engine.tiles import tile_stages
 from pglof.engine.tiles.addresses import NOWHERE, Window, tiles_of
@@ -68,7 +67,7 @@ def make_tiles(stored: Generation, _: Source, region: int) -> dict[str, Any] | N
     One location can have more rows than fit in memory. So the rows are streamed twice: first to
     find the locations, and then to be stored with their addresses.
     """
-    metric, batch = stored.source.settings.metric, capacity(stored) // 2
+    batch = capacity(stored) // 2
     points, groups = np.empty((0, stored.width)), np.empty(0, np.int32)
     copies = np.empty(0, np.int64)
     for chunk in spill.read(stored, region, batch, with_columns=False):
@@ -95,14 +94,15 @@ def make_tiles(stored: Generation, _: Source, region: int) -> dict[str, Any] | N
         np.array([tile["id"] for tile in tiles]), np.diff(bounds), forest.groups[bounds[:-1]]
     )
     _write_locations(stored, window, forest.points, copies, ids)
-    addresses = window.addresses
-    for chunk in spill.read(stored, region, batch, with_columns=True):
-        numbers = np.searchsorted(ids, chunk.groups).clip(0, len(ids) - 1)
-        size = metric.sizes(chunk.points)
-        own = nearest_unsorted(forest, chunk.points, numbers.astype(np.int32), size, 1, metric).own
-        if (own < 0).any():
+    addresses, count, groups = window.addresses, len(points), groups[forest.order]
+    for chunk in spill.read(stored, region, batch // 2, with_columns=True):
+        # The locations come first, so they are numbered as they stand.
+        found = find_locations(
+            np.concatenate([forest.points, chunk.points]), np.append(groups, chunk.groups)
+        )
+        if len(found.first_row) > count:
             raise DamagedError
-        row_table.write_rows(stored, chunk.columns, addresses[own])
+        row_table.write_rows(stored, chunk.columns, addresses[found.of_row[count:]])
     return {
         "tiles": window.tiles.tolist(),
         "groups": ids.tolist(),
@@ -132,6 +132,8 @@ def _opened(
     stored: Generation, region: dict[str, Any], *parts: Part
 ) -> Iterator[tuple[Tiles, Window]]:
     """Open a region's tiles to fill those of the parts that they have, and then save them."""
+    # This is for what the threads of a search hold, and what malloc keeps of earlier tasks.
+    resources().leave_unused(0.35)
     with stored.probing():
         opened = tile_tables.open_tiles(stored, np.array(region["groups"]), stored.source.settings)
         tiles, ids = opened.tiles, np.array(region["tiles"])

@@ -45,12 +45,14 @@ def nearest(
         search, grain = _choose(forest, queries, groups, norms, k, grain)
     tied: dict[tuple[int, int], tuple[Index, Floats]] = {}
     tied_bytes = [0]
+    # Each thread holds this many at once, at 16 bytes each.
+    most_ties = min(_MOST_TIES, _MOST_TIES // 32 + budget.share // (32 * budget.threads))
     pieces = _cut(0, count, grain)
     again: list[tuple[int, int]] = []
 
     def work(piece: int, _: int) -> None:
         lo, hi = pieces[piece]
-        overflow = _overflow(min(_MOST_TIES, (hi - lo) * len(forest.points)))
+        overflow = _overflow(min(most_ties, (hi - lo) * len(forest.points)))
         search(forest, queries, groups, norms, k, lists, overflow, lo, hi)
         need = int(overflow.used[0])
         budget.require(tied_bytes[0] + 40 * need * budget.threads, _TIES, at_least=True)
