@@ -14,7 +14,8 @@ from pglof.database.wire.reading import Reader, TooLargeError
 from pglof.engine.runtime.indexing import distinct, places_in, taken
 from pglof.engine.runtime.kernels import Index, Ints
 from pglof.engine.runtime.resources import MemoryLimitError, released, resources
-from pglof.engine.search.locations import find_locations
+from pglof.engine.runtime.runs import Runs, numbered
+from pglof.engine.search.locations import digests
 from pglof.engine.texts.column import Texts
 from pglof.engine.tiles.addresses import NOWHERE
 
@@ -81,24 +82,23 @@ def _compared(
     addresses: Ints, old: Sequence[Values | Texts], new: Sequence[Values | Texts]
 ) -> FormerRows | None:
     count, total = len(addresses), len(addresses) + len(new[0])
-    resources().plan(total * (32 * len(new) + _MATCHING_BYTES), _COMPARING)
-    pairs = [(_comparable(a), _comparable(b)) for a, b in zip(old, new, strict=True)]
-    words = np.empty((total, len(pairs)), np.int64)
-    for at, pair in enumerate(pairs):
-        words[:count, at], words[count:, at] = map(_words, pair)
-    kinds, firsts, _ = find_locations(words.view(np.float64), np.zeros(total, np.int32))
-    # Stored rows come first, so a kind has one if its first row is one.
-    kind_addresses = np.append(addresses.clip(NOWHERE), _ABSENT)[firsts.clip(max=count)]
-    if (taken(kind_addresses, kinds[:count]) != addresses).any():
+    resources().plan(total * _MATCHING_BYTES, _COMPARING)
+    old, new = list(map(_comparable, old)), list(map(_comparable, new))
+    hashes, kinds = numbered(Runs(np.append(_hashes(old), _hashes(new)), np.array([total])))
+    # A stored row of each kind, or -1.
+    samples = np.full(len(hashes.values), -1)
+    samples[kinds[:count]] = np.arange(count)
+    # Hashes can agree by chance, and damage can put equal rows at two addresses.
+    fellows, partners = taken(samples, kinds[:count]), taken(samples, kinds[count:])
+    repeats, matched = np.flatnonzero(fellows != np.arange(count)), np.flatnonzero(partners >= 0)
+    fellows, partners = fellows[repeats], partners[matched]
+    if (
+        addresses.min() < NOWHERE
+        or not all(_equal(a, fellows, a, repeats) for a in (addresses, *old))
+        or not all(_equal(a, partners, b, matched) for a, b in zip(old, new, strict=True))
+    ):
         return None
-    # Texts were compared by their hashes, which can agree by chance.
-    for a, b in pairs:
-        if isinstance(a, Texts) and isinstance(b, Texts):
-            partners = firsts[kinds[count:]]
-            matched = np.flatnonzero(partners < count)
-            if not (a.equals(a[firsts[kinds[:count]]]) and b[matched].equals(a[partners[matched]])):
-                return None
-    return FormerRows(kinds[:count], kinds[count:], kind_addresses)
+    return FormerRows(kinds[:count], kinds[count:], taken(np.append(addresses, _ABSENT), samples))
 
 
 def _comparable(column: Values | Texts) -> Values | Texts:
@@ -106,7 +106,21 @@ def _comparable(column: Values | Texts) -> Values | Texts:
     return Texts.of(column.tolist()) if is_strings else column
 
 
-def _words(column: Values | Texts) -> Ints:
-    if isinstance(column, Texts):
-        return column.hashes().view(np.int64) + column.lengths
-    return column.view(np.int64)
+def _hashes(columns: Sequence[Values | Texts]) -> Ints:
+    hashes, no_groups = np.zeros(len(columns[0]), np.int64), np.zeros(len(columns[0]), np.int32)
+    for column in columns:
+        if isinstance(column, Texts):
+            # The length tells a NULL from the empty text.
+            hashes ^= column.hashes().view(np.int64) + column.lengths
+        else:
+            hashes ^= column.view(np.int64)
+        hashes = digests(hashes.view(np.float64)[:, None], no_groups)
+    return hashes
+
+
+def _equal(a: Values | Texts, of_a: Ints, b: Values | Texts, of_b: Ints) -> bool:
+    """Whether these rows of one column are, to the bit, those of the other."""
+    if isinstance(a, Texts) and isinstance(b, Texts):
+        return a[of_a].equals(b[of_b])
+    assert not (isinstance(a, Texts) or isinstance(b, Texts))
+    return np.array_equal(taken(a.view(np.int64), of_a), taken(b.view(np.int64), of_b))

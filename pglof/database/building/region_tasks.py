@@ -26,7 +26,7 @@ from pglof.engine.search.locations import find_locations
 from pglof.engine.search.tree import cells, plant
 from pglof.engine.tiles import tile_stages
 from pglof.engine.tiles.addresses import NOWHERE, Window, tiles_of
-from pglof.engine.tiles.directory import make_entries, paged
+from pglof.engine.tiles.directory import entries_before_search, paged
 from pglof.engine.tiles.outliers import outliers_in
 from pglof.engine.tiles.parts import LISTS, Form, Part, Sheet
 from pglof.engine.tiles.regions import Regions
@@ -123,7 +123,7 @@ def _write_locations(
         parts = {part: Runs(each[span], window.slots[places]) for part, each in values.items()}
         sheet = Sheet(window.tiles[places], window.tile_groups[places], form.encoded(parts))
         tile_tables.write_sheet(stored, sheet, group_ids, Writing.NEW)
-    entries = make_entries(window, points, copies, np.zeros(len(copies)))
+    entries = entries_before_search(window, points)
     tile_tables.write_sheet(stored, paged(entries), group_ids, Writing.NEW)
 
 

@@ -86,7 +86,7 @@ def write_sheet(stored: Generation, sheet: Sheet, group_ids: Ints, writing: Writ
     for table, names in _by_table(tuple(sheet.columns)).items():
         runs = {name: sheet.columns[name] for name in names}
         source, parameters = unnested(
-            {"tile": sheet.tiles, "group_id": group_ids[sheet.groups], **runs}
+            {"tile": sheet.tiles, "group_id": group_ids[sheet.groups], **runs}, stored.db.in_server
         )
         values = {"group_id": "u.group_id::integer", **{name: f"u.{name}" for name in names}}
         if table == "points":

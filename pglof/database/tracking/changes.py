@@ -18,7 +18,7 @@ from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.resources import MemoryLimitError, released
 from pglof.engine.tiles import rings
 from pglof.engine.tiles.addresses import NOWHERE
-from pglof.engine.tiles.tile_search import TooWideError
+from pglof.engine.tiles.reverse_search import TooWideError
 from pglof.spec.errors import LofError
 
 # The classes of SQLSTATE for too many rows, bad data, and a broken constraint.

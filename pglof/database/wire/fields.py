@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.database.wire.connection import Connection
+from pglof.database.wire.images import images
 from pglof.engine.runtime.resources import resources
 from pglof.engine.runtime.runs import Runs
 from pglof.engine.texts.column import Texts
@@ -190,14 +191,18 @@ def _split(joined: str) -> Values:
     return texts
 
 
-def unnested(columns: Mapping[str, Values | Texts | Runs]) -> tuple[str, list[Any]]:
+def unnested(
+    columns: Mapping[str, Values | Texts | Runs], in_server: bool = False
+) -> tuple[str, list[Any]]:
     """A subquery with these columns, and its parameters, from $1.
 
     A run of bytes becomes a bytea, and one of floats an array. Runs and texts are sent joined. In
     older minor versions, PL/Python keeps a copy of each text or array parameter until the whole
-    call ends, which would pass the limit.
+    call ends, which would pass the limit. `in_server`, each array is sent as its image, since
+    PostgreSQL takes eight times as long to slice it out of a longer one.
     """
     items: list[str] = []
+    shown = dict(zip(columns, columns, strict=True))
     parameters: list[Any] = []
 
     def sent(value: Any) -> str:
@@ -209,6 +214,10 @@ def unnested(columns: Mapping[str, Values | Texts | Runs]) -> tuple[str, list[An
 
     for name, values in columns.items():
         if isinstance(values, Runs):
+            if in_server and values.values.dtype.kind == "f":
+                values = images(values)
+                array = f"pglof.unpack(nullif({name}, '')::pglof.packed_float8)"
+                shown[name] = f"coalesce({array}, '{{}}') AS {name}"
             first, last = 1 + values.bounds[:-1], values.bounds[1:]
             if values.values.dtype.kind == "f":
                 # The subquery has the array unpacked once, and not for each row.
@@ -226,7 +235,7 @@ def unnested(columns: Mapping[str, Values | Texts | Runs]) -> tuple[str, list[An
         else:
             item = each(values.astype("f8" if values.dtype.kind == "f" else "i8", copy=False))
         items.append(f"{item} AS {name}")
-    return f"(SELECT {', '.join(items)})", parameters
+    return f"(SELECT {', '.join(shown.values())} FROM (SELECT {', '.join(items)}) AS u)", parameters
 
 
 def as_runs(blobs: Sequence[bytes]) -> Runs:

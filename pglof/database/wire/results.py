@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 import secrets
-import struct
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from pglof.database.wire.fields import NULL_INT, Values, batch_bytes, batches
+from pglof.database.wire.images import image
 from pglof.engine.texts.column import Texts
 from pglof.spec.batches import batch_fields
 from pglof.spec.columns import Column, Columns
 
 BATCH_ROWS = 1 << 15
-_FLOAT8_OID, _INT8_OID = 701, 20
 
 # A short result: its rows, each with its values by column name.
 Answer = list[dict[str, Any]]
@@ -71,15 +68,6 @@ def packed(batch: Batch, result: Columns) -> dict[str, Any]:
         parts = [values] if isinstance(values, Texts) or values.ndim == 1 else values.T
         row.update(zip(fields[name], map(as_field, parts), strict=True))
     return row
-
-
-def image(values: Values) -> bytes:
-    """The bytes of a flat array that is not empty, as PostgreSQL holds it in memory."""
-    dtype, oid = ("<f8", _FLOAT8_OID) if values.dtype.kind == "f" else ("<i8", _INT8_OID)
-    # The header holds the dimensions, the data offset (0 for no NULLs), the element type, the
-    # length and the lower bound.
-    header = struct.pack("<5i", 1, 0, oid, values.size, 1)
-    return b"".join([header, np.ascontiguousarray(values, dtype).data])
 
 
 def _unused_marks(columns: list[Texts]) -> tuple[bytes, bytes]:

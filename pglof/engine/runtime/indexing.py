@@ -44,9 +44,9 @@ def distinct(*arrays: Ints) -> Ints:
 
 
 def places_in(known: Ints, values: Ints) -> Ints:
-    """The place of each value among the sorted `known` ones, or -1."""
+    """The place of each value among the `known` ones, which are sorted and distinct, or -1."""
     places = np.empty(len(values), np.int64)
-    if len(values) < _WORTH_THREADS:
+    if len(values) < 4 * _WORTH_THREADS:
         _look_up(known, values, places)
     else:
         in_parallel(lambda lo, hi: _look_up(known, values[lo:hi], places[lo:hi]), len(values))
@@ -111,18 +111,19 @@ def _drop_recent(values: Ints) -> int:
     return count
 
 
-@allocating_kernel
+@kernel
 def _look_up(known: Ints, values: Ints, places: Ints) -> None:
-    recent = np.zeros(_RECENT, np.int64)
+    """A value lies no more places from the last one found than the two differ by."""
+    last = 0
     for at in range(len(values)):
         value, place = values[at], -1
         if len(known) and known[0] <= value <= known[-1]:
-            place = recent[np.uint64(value % _RECENT)]
-            if known[np.uint64(place)] != value:
-                place, count = 0, len(known)
-                while count > 1:
-                    place += count // 2 * (known[np.uint64(place + count // 2)] <= value)
-                    count -= count // 2
-                recent[np.uint64(value % _RECENT)] = place
-                place = place if known[np.uint64(place)] == value else -1
+            far = min(max(last + value - known[np.uint64(last)], 0), len(known) - 1)
+            # Where no value between the two is missing, it lies exactly that far.
+            count = 1 if known[np.uint64(far)] == value else abs(far - last) + 1
+            last = far if count == 1 else min(far, last)
+            while count > 1:
+                last += count // 2 * (known[np.uint64(last + count // 2)] <= value)
+                count -= count // 2
+            place = last if known[np.uint64(last)] == value else -1
         places[at] = place

@@ -12,8 +12,8 @@ from pglof.engine.runtime.indexing import offsets
 from pglof.engine.runtime.kernels import Index, Ints, allocating_kernel, kernel
 from pglof.engine.runtime.threads import in_parallel
 
-# About how many values make one piece of work.
-_PIECE = 1 << 18
+# About how many bytes make one piece of work.
+_PIECE = 4 << 20
 
 
 class Runs(NamedTuple):
@@ -27,11 +27,23 @@ class Runs(NamedTuple):
     @property
     def grain(self) -> int:
         """How many runs make one piece of work."""
-        return 1 + _PIECE * len(self.sizes) // max(self.values.size, 1)
+        return 1 + _PIECE * len(self.sizes) // max(self.values.nbytes, 1)
+
+    @property
+    def stretches(self) -> Stretches:
+        return Stretches(self.values, self.bounds[:-1], self.sizes)
+
+
+class Stretches(NamedTuple):
+    """Runs that lie anywhere in an array."""
+
+    values: NDArray[Any]
+    starts: Ints
+    sizes: Ints
 
 
 def picked(values: NDArray[Any], starts: Ints, sizes: Ints) -> Runs:
-    """Copy the runs that begin at `starts`, out of an array of 8-byte values."""
+    """Copy stretches, so that they lie end to end."""
     result = Runs(np.empty((sizes.sum(), *values.shape[1:]), values.dtype), sizes)
     fill(result, starts, values, values)
     return result
@@ -40,7 +52,8 @@ def picked(values: NDArray[Any], starts: Ints, sizes: Ints) -> Runs:
 def fill(runs: Runs, starts: Ints, values: NDArray[Any], others: NDArray[Any]) -> None:
     """Copy each run from its start in `values`. A start of -1 - i is the place i of `others`."""
     bounds, width = runs.bounds, math.prod(values.shape[1:])
-    source, other, target = (a.reshape(-1).view(np.int64) for a in (values, others, runs.values))
+    bits = f"i{values.itemsize}"
+    source, other, target = (a.reshape(-1).view(bits) for a in (values, others, runs.values))
     in_parallel(
         lambda lo, hi: _copy(source, other, starts, bounds, width, target, lo, hi),
         len(runs.sizes),

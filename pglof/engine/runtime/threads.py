@@ -6,12 +6,16 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from pglof.engine.runtime.resources import CHECK_SECONDS, resources
 
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
 _ROUND_SECONDS = 2 * CHECK_SECONDS
-_SIGNALS = signal.valid_signals() if sys.platform != "win32" else set()
+_SIGNALS = set(signal.Signals) if sys.platform != "win32" else set()
 _sharing = threading.local()
 
 
@@ -67,6 +71,13 @@ def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 <
             # Left in the list, an error would form a cycle that keeps its frames' arrays alive.
             del failures[1:]
             raise failures.pop()
+
+
+def mapped(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
+    """The result of `work` on each item, from every thread."""
+    results: dict[int, _Result] = {}
+    in_parallel(lambda at, _: results.update({at: work(items[at])}), len(items), 1)
+    return [results[at] for at in range(len(items))]
 
 
 def _start_with_signals_blocked(threads: list[threading.Thread]) -> None:

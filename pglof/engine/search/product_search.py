@@ -15,7 +15,7 @@ from pglof.engine.runtime.kernels import Floats, Index, Ints, allocating_kernel,
 from pglof.engine.runtime.simd import at_most, lowest_bit
 from pglof.engine.search.distances import squared_distance
 from pglof.engine.search.shortlist import Lists, Overflow, offer, record, width_for
-from pglof.engine.search.tree import AXIS, DEPTH, HI, LO, RIGHT, Forest, box_distance
+from pglof.engine.search.tree import AXIS, DEPTH, HI, LO, RIGHT, Forest, box_distance, enclose
 
 # One matrix product compares at most QUERIES queries with at most _BLOCK points.
 QUERIES = 256
@@ -57,8 +57,8 @@ def _search_block(
     overflow: Overflow,
 ) -> None:
     count, dimensions = block.shape
-    low, high, centre = block[0].copy(), block[0].copy(), block[count // 2].copy()
-    _enclose(block, low, high)
+    low, high, centre = np.empty(dimensions), np.empty(dimensions), block[count // 2].copy()
+    enclose(block, low, high)
     best = np.full((count, width_for(k)), np.inf)
     shortlists = (best, np.zeros(best.shape, np.int32), np.full(count, np.inf))
     scratch = (np.empty(1), np.empty(1, np.int32))
@@ -98,14 +98,6 @@ def _search_block(
     for query in range(count):
         limit = shortlists[2][query]
         record(best[query], shortlists[1][query], k, limit, first + query, lists, overflow)
-
-
-@step
-def _enclose(block: Floats, low: Floats, high: Floats) -> None:
-    for query in range(len(block)):
-        for axis in range(len(low)):
-            low[axis] = min(low[axis], block[query, axis])
-            high[axis] = max(high[axis], block[query, axis])
 
 
 @step

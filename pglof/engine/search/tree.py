@@ -123,6 +123,17 @@ def box_distance(boxes: Floats, node: int, low: Floats, high: Floats) -> float:
 
 
 @step
+def enclose(points: Floats, low: Floats, high: Floats) -> None:
+    """Find the corners of the box around some points."""
+    for axis in range(len(low)):
+        low[axis] = high[axis] = points[0, axis]
+    for point in range(1, len(points)):
+        for axis in range(len(low)):
+            low[axis] = min(low[axis], points[point, axis])
+            high[axis] = max(high[axis], points[point, axis])
+
+
+@step
 def _sampled_split(points: Floats, rows: Index, sample: Floats) -> tuple[int, float]:
     """The widest axis of an even sample of the rows, and the sample's median along it."""
     size = _LARGE_SAMPLE if len(rows) > _LARGE_NODE else _SMALL_SAMPLE

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from pglof.engine.metrics import LARGEST
@@ -9,7 +11,31 @@ from pglof.engine.runtime.damage import check_width
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, allocating_kernel, kernel, step
 from pglof.engine.runtime.simd import lowest_bit
 from pglof.engine.runtime.threads import in_parallel
-from pglof.engine.search.tree import box_distance, plant
+from pglof.engine.search.tree import box_distance, enclose, plant
+
+Tree = tuple[Floats, Index, Index]  # Each node's box and span of groups, and each leaf's box.
+# The points of one piece of work have about this many numbers.
+_PIECE = 1 << 14
+
+
+class Bunches(NamedTuple):
+    """Points in runs that lie close together, so that one look at a box can serve a whole run."""
+
+    points: Floats
+    groups: Index
+    bounds: Ints
+
+    @classmethod
+    def of(cls, points: Floats, groups: Index, homes: Ints | None = None) -> Bunches:
+        """Adjacent points of one home tile form a bunch. A point with none, or -1, is alone."""
+        is_bound = np.ones(len(points) + 1, np.bool_)
+        if homes is not None:
+            is_bound[1:-1] = (homes[1:] != homes[:-1]) | (homes[1:] < 0)
+        return cls(points, groups, np.flatnonzero(is_bound))
+
+    def grain(self, points: int) -> int:
+        """How many bunches have about this many points."""
+        return 1 + points * (len(self.bounds) - 1) // max(len(self.points), 1)
 
 
 def centres(boxes: Floats) -> Floats:
@@ -54,27 +80,38 @@ class Boxes:
         )
         return marks, first
 
-    def holding(self, points: Floats, groups: Index, most: int) -> Index | None:
-        """The (point, box) pairs in which the box holds the point, or None if over `most`."""
-        check_width(points, self.dimensions)
-        found: list[Index] = [np.empty((0, 2), np.int32)]
-        counts: list[int] = []
+    def any_near(self, bunches: Bunches, limits: Floats, skip: Mask) -> Mask:
+        """Whether a box of its group, other than those to skip, is within each point's limit."""
+        check_width(bunches.points, self.dimensions)
+        is_near = np.zeros(len(limits), np.bool_)
 
         def work(lo: int, hi: int) -> None:
-            def visit(pairs: Index) -> int:
-                return _list_holding(*self._tree, points, groups, pairs, lo, hi)
+            corners = np.empty((2, self.dimensions))
+            _mark_near(self._tree, bunches, limits, skip, corners, is_near, lo, hi)
 
-            if sum(counts) > most:
+        in_parallel(work, len(bunches.bounds) - 1, bunches.grain(_PIECE // self.dimensions))
+        return is_near
+
+    def holding(self, bunches: Bunches, most: int) -> Index | None:
+        """The (bunch, box) pairs in which the box holds a point. None past `most` such points."""
+        check_width(bunches.points, self.dimensions)
+        found: list[Index] = [np.empty((0, 2), np.int32)]
+        held: list[int] = []
+
+        def work(lo: int, hi: int) -> None:
+            if sum(held) > most:
                 return
-            # Guess at 8 boxes for each point, and search again if there turn out to be more.
-            pairs = np.empty((8 * (hi - lo), 2), np.int32)
-            counts.append(count := visit(pairs))
-            if count > len(pairs) and sum(counts) <= most:
-                visit(pairs := np.empty((count, 2), np.int32))
+            # Guess at 8 boxes for each bunch, and search again if there turn out to be more.
+            pairs, corners = np.empty((8 * (hi - lo), 2), np.int32), np.empty((2, self.dimensions))
+            count, points = _list_holding(self._tree, bunches, corners, pairs, lo, hi)
+            held.append(points)
+            if count > len(pairs) and sum(held) <= most:
+                pairs = np.empty((count, 2), np.int32)
+                _list_holding(self._tree, bunches, corners, pairs, lo, hi)
             found.append(pairs[:count])
 
-        in_parallel(work, len(points), 1 + 8192 // points.shape[1])
-        return np.concatenate(found) if sum(counts) <= most else None
+        in_parallel(work, len(bunches.bounds) - 1, bunches.grain(_PIECE // self.dimensions))
+        return np.concatenate(found) if sum(held) <= most else None
 
 
 @kernel
@@ -185,34 +222,74 @@ def _best_first(
                 hits += 1
 
 
+@step
+def _next_leaf(tree: Tree, node: int, corners: Floats, group: int, limit: float) -> int:
+    """The first leaf from this node on that is within the limit of a box, or else 0."""
+    nodes, spans, _ = tree
+    low, high = corners[0], corners[1]
+    while node:
+        in_group = (spans[np.uint64(node), 0] <= group) & (group <= spans[np.uint64(node), 1])
+        if not in_group & (box_distance(nodes, node, low, high) <= limit):
+            node = _across(node)
+        elif node < len(nodes) // 2:
+            node *= 2
+        else:
+            break
+    return node
+
+
+@step
+def _across(node: int) -> int:
+    """Go up past every right child, and then across. The root has nothing across from it."""
+    node = (node + 1) >> lowest_bit(node + 1)
+    return 0 if node == 1 else node
+
+
 @kernel
-def _list_holding(
-    nodes: Floats,
-    spans: Index,
-    order: Index,
-    points: Floats,
-    groups: Index,
-    pairs: Index,
+def _mark_near(
+    tree: Tree,
+    bunches: Bunches,
+    limits: Floats,
+    skip: Mask,
+    corners: Floats,
+    is_near: Mask,
     lo: int,
     hi: int,
-) -> int:
-    """Returns the number of pairs, and lists all that fit."""
-    leaves, half, total = len(nodes) // 2, points.shape[1], 0
-    for query in range(lo, hi):
-        point, group, node = points[query], groups[query], 1
+) -> None:
+    (nodes, _, order), (points, groups, bounds) = tree, bunches
+    for bunch in range(lo, hi):
+        first, end, limit = bounds[bunch], bounds[bunch + 1], 0.0
+        enclose(points[first:end], corners[0], corners[1])
+        for at in range(first, end):
+            limit = max(limit, limits[at])
+        node, left = _next_leaf(tree, 1, corners, groups[first], limit), end - first
         while node:
-            box, span = nodes[np.uint64(node)], spans[np.uint64(node)]
-            holds = (span[0] <= group) & (group <= span[1])
-            for axis in range(half):
-                holds &= (box[axis] <= point[axis]) & (point[axis] <= box[np.uint64(half + axis)])
-            if holds and node < leaves:
-                node *= 2
-                continue
-            if holds:
-                if total < len(pairs):
-                    pairs[total, 0], pairs[total, 1] = query, order[node - leaves]
-                total += 1
-            # Go up past every right child, and then across. The root has nothing across from it.
-            node = (node + 1) >> lowest_bit(node + 1)
-            node = 0 if node == 1 else node
-    return total
+            if not skip[order[node - len(nodes) // 2]]:
+                for at in range(first, end):
+                    point = points[at]
+                    if not is_near[at] and box_distance(nodes, node, point, point) <= limits[at]:
+                        is_near[at] = True
+                        left -= 1
+            node = _next_leaf(tree, _across(node), corners, groups[first], limit) if left else 0
+
+
+@kernel
+def _list_holding(
+    tree: Tree, bunches: Bunches, corners: Floats, pairs: Index, lo: int, hi: int
+) -> tuple[int, int]:
+    """Lists all the pairs that fit. Gives their number, and that of the points held in them."""
+    (nodes, _, order), (points, groups, bounds) = tree, bunches
+    count = held = 0
+    for bunch in range(lo, hi):
+        own, group = points[bounds[bunch] : bounds[bunch + 1]], groups[bounds[bunch]]
+        enclose(own, corners[0], corners[1])
+        node = _next_leaf(tree, 1, corners, group, 0.0)
+        while node:
+            before = held
+            for at in range(len(own)):
+                held += box_distance(nodes, node, own[at], own[at]) == 0
+            if held > before and count < len(pairs):
+                pairs[count, 0], pairs[count, 1] = bunch, order[node - len(nodes) // 2]
+            count += held > before
+            node = _next_leaf(tree, _across(node), corners, group, 0.0)
+    return count, held

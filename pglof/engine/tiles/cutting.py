@@ -8,14 +8,22 @@ import numpy as np
 
 from pglof.engine.runtime.indexing import cut, places_in, spans, stacked, taken
 from pglof.engine.runtime.kernels import Ints
-from pglof.engine.runtime.runs import Runs, sums
-from pglof.engine.runtime.threads import in_parallel
+from pglof.engine.runtime.runs import Runs, picked, sums
+from pglof.engine.runtime.threads import mapped
 from pglof.engine.scoring.layout import Layout
 from pglof.engine.scoring.model import Model
 from pglof.engine.search.tree import cells
 from pglof.engine.tiles.addresses import LAST_TILE, NOWHERE, SLOT_BITS, Window, rising_order
 from pglof.engine.tiles.boxes import Boxes, tree_order
-from pglof.engine.tiles.directory import POINTS, Entries, make_entries, paged
+from pglof.engine.tiles.directory import (
+    ENCLOSED,
+    POINTS,
+    Entries,
+    entries_before_search,
+    make_entries,
+    paged,
+)
+from pglof.engine.tiles.entries import packed_entries
 from pglof.engine.tiles.housing import rehouse
 from pglof.engine.tiles.outliers import Outliers
 from pglof.engine.tiles.parts import Form, Part, Sheet
@@ -63,10 +71,7 @@ def _with_arrivals(layout: Layout, kept: Ints, at: Ints, window: Window, tile_si
     homes, new = addresses >> SLOT_BITS, np.flatnonzero(addresses == NOWHERE)
     if len(new):
         counts = np.diff(at.searchsorted(window.tiles << SLOT_BITS), append=len(at))
-        ones = np.ones(len(kept), np.int64)
-        entries = make_entries(
-            window._replace(slots=counts), taken(points, kept), ones, np.zeros(len(kept))
-        )
+        entries = entries_before_search(window._replace(slots=counts), taken(points, kept))
         boxes = entries.boxes[:, POINTS]
         tree = Boxes(boxes, entries.groups, tree_order(boxes, entries.groups))
         nearest = tree.nearest(points[new], groups[new], np.full(len(new), np.inf), 1)[1]
@@ -109,16 +114,12 @@ class TiledModel:
         )
         batches = cut(np.arange(len(weights)), weights, most_bytes)
 
-        def make(at: int, _: int) -> None:
-            places = batches[first + at]
+        def make(places: Ints) -> tuple[Sheet, Entries]:
             members = self._members[bounds[places[0]] : bounds[places[-1] + 1]]
-            made[at] = self._sheet(window.at(places), members)
+            return self._sheet(window.at(places), members)
 
-        # Several are made at once, on every thread.
         for first in range(0, len(batches), _SHEETS_AT_ONCE):
-            made: dict[int, tuple[Sheet, Entries]] = {}
-            in_parallel(make, min(_SHEETS_AT_ONCE, len(batches) - first), 1)
-            for _, (sheet, entries) in sorted(made.items()):
+            for sheet, entries in mapped(make, batches[first : first + _SHEETS_AT_ONCE]):
                 self._entries.append(entries)
                 yield sheet
 
@@ -137,12 +138,12 @@ class TiledModel:
         for part, values in self._values.items():
             parts[part] = Runs(values.take(members, axis=0), window.slots)
             parts[part].values[vacant] = form.blank(part, len(vacant))
-        enclosed = (parts[part].values for part in (Part.POINTS, Part.COPIES, Part.RADII))
-        listed = make_entries(window, *enclosed)
+        listed = make_entries(window, *(parts[part].stretches for part in ENCLOSED))
 
-        lengths = parts[Part.LENGTHS].values
-        entries, sizes = spans(lists.start[members], lengths), sums(lengths, window.slots)
-        parts[Part.NEIGHBORS] = Runs(self._addresses.take(lists.neighbor.take(entries)), sizes)
+        starts, lengths = lists.start[members], parts[Part.LENGTHS].values
+        sizes = sums(lengths, window.slots)
+        neighbors = picked(lists.neighbor, starts, lengths).values
+        parts |= packed_entries(Runs(neighbors, sizes), self._addresses)
         if form.has_distances:
-            parts[Part.DISTANCES] = Runs(lists.distance.take(entries), sizes)
+            parts[Part.DISTANCES] = Runs(picked(lists.distance, starts, lengths).values, sizes)
         return Sheet(window.tiles, window.tile_groups, form.encoded(parts)), listed

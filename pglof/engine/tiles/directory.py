@@ -15,17 +15,18 @@ import numpy as np
 from pglof.engine.runtime.damage import DamagedError, check_groups
 from pglof.engine.runtime.indexing import distinct, offsets, places_in, stacked
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, kernel
-from pglof.engine.runtime.runs import Runs, sums
+from pglof.engine.runtime.runs import Runs, Stretches
 from pglof.engine.tiles.addresses import LAST_TILE, Window
-from pglof.engine.tiles.boxes import Boxes, centres, tree_order
+from pglof.engine.tiles.boxes import Boxes, Bunches, centres, tree_order
 from pglof.engine.tiles.housing import recut
 from pglof.engine.tiles.packing import packed, unpacked
-from pglof.engine.tiles.parts import Sheet
+from pglof.engine.tiles.parts import Part, Sheet
 
 # A page is made with up to this many tiles, and is cut anew when it has over twice as many.
 PAGE = 64
 # An entry has two boxes. The first encloses the points, and the second their neighbourhoods.
 POINTS, REACH = range(2)
+ENCLOSED = (Part.POINTS, Part.COPIES, Part.RADII)  # What those are made from.
 # Past this many pairs of a point and a box, it pays to put the boxes in order first.
 _WORTH_ORDERING = 40_000
 
@@ -46,11 +47,18 @@ class Entries(NamedTuple):
         return Entries(self.ids[places], self.groups[places], self.boxes[places])
 
 
-def make_entries(window: Window, points: Floats, copies: Ints, radii: Floats) -> Entries:
-    """The entries of those tiles that hold a location. The arrays have a value for each slot."""
-    boxes = np.empty((len(window.tiles), 2, 2 * points.shape[1]))
-    _enclose(window.bounds, points, copies, radii, boxes)
-    return Entries(window.tiles, window.tile_groups, boxes).at(sums(copies, window.slots) > 0)
+def make_entries(window: Window, points: Stretches, copies: Stretches, radii: Stretches) -> Entries:
+    """The entries of those tiles that hold a location."""
+    boxes = np.empty((len(window.tiles), 2, 2 * points.values.shape[1]))
+    _enclose(points, copies, radii, boxes)
+    # An empty box has its low corner at infinity.
+    return Entries(window.tiles, window.tile_groups, boxes).at(boxes[:, POINTS, 0] < np.inf)
+
+
+def entries_before_search(window: Window, points: Floats) -> Entries:
+    """The entries of full tiles that have no lists yet, and so reach no further than they lie."""
+    values = (points, np.ones(len(points), np.int64), np.zeros(len(points)))
+    return make_entries(window, *(Runs(each, window.slots).stretches for each in values))
 
 
 def paged(entries: Entries, homes: Ints | None = None) -> Sheet:
@@ -150,28 +158,26 @@ class Directory:
         ids = self._tiles.entries.ids
         return ids[marks], np.append(ids, -1)[first]
 
-    def may_reach_others(self, points: Floats, groups: Index, limits: Floats, tiles: Ints) -> Mask:
+    def may_reach_others(self, bunches: Bunches, limits: Floats, tiles: Ints) -> Mask:
         """Whether a tile other than these may lie within each point's limit."""
-        asked = (points, groups, limits)
-        self._read_near(*asked, 4, self._is_read)
-        skip = places_in(tiles, self._tiles.entries.ids) >= 0
-        found = self._tiles.tree(POINTS, len(points)).nearest(*asked, 1, skip)[1] >= 0
+        self._read_near(bunches.points, bunches.groups, limits, 4, self._is_read)
+        skip, count = places_in(tiles, self._tiles.entries.ids) >= 0, len(limits)
+        found = self._tiles.tree(POINTS, count).any_near(bunches, limits, skip)
         if not self._is_read.all():
-            found |= self._pages.tree(POINTS, len(points)).nearest(*asked, 1, self._is_read)[1] >= 0
+            found |= self._pages.tree(POINTS, count).any_near(bunches, limits, self._is_read)
         return found
 
-    def holding(
-        self, kind: int, points: Floats, groups: Index, most: int
-    ) -> tuple[Ints, Index] | None:
-        """The tiles whose box of this kind holds a point, and each pair of a point and such a tile.
+    def holding(self, kind: int, bunches: Bunches, most: int) -> tuple[Ints, Index] | None:
+        """The tiles whose box of this kind holds a point, and each pair of a bunch and such a tile.
 
-        A pair has the place of each. There is no result if the pairs are more than `most`.
+        A pair has the place of each. There is no result if points are held over `most` times.
         """
+        count = len(bunches.points)
         if not self._is_read.all():
-            if (pairs := self._pages.tree(kind, len(points)).holding(points, groups, most)) is None:
+            if (pairs := self._pages.tree(kind, count).holding(bunches, most)) is None:
                 return None
             self._read_most(np.bincount(pairs[:, 1], minlength=len(self._is_read)) > 0)
-        pairs = self._tiles.tree(kind, len(points)).holding(points, groups, most)
+        pairs = self._tiles.tree(kind, count).holding(bunches, most)
         if pairs is None:
             return None
         is_found = np.zeros(len(self._homes), np.bool_)
@@ -245,18 +251,19 @@ class Directory:
 
 
 @kernel
-def _enclose(bounds: Ints, points: Floats, copies: Ints, radii: Floats, boxes: Floats) -> None:
-    dimensions = points.shape[1]
+def _enclose(points: Stretches, copies: Stretches, radii: Stretches, boxes: Floats) -> None:
+    dimensions = points.values.shape[1]
     for tile in range(len(boxes)):
         near, far = boxes[tile, POINTS], boxes[tile, REACH]
         # Both boxes start empty, with the low corner at infinity and the high one at -infinity.
         for at in range(2 * dimensions):
             near[at] = far[at] = np.inf if at < dimensions else -np.inf
-        for slot in range(bounds[tile], bounds[tile + 1]):
-            if copies[slot]:
-                radius = np.sqrt(radii[slot])
+        for slot in range(copies.sizes[tile]):
+            if copies.values[copies.starts[tile] + slot]:
+                point = points.values[points.starts[tile] + slot]
+                radius = np.sqrt(radii.values[radii.starts[tile] + slot])
                 for low in range(dimensions):
-                    value, high = points[slot, low], dimensions + low
+                    value, high = point[low], dimensions + low
                     near[low], near[high] = min(near[low], value), max(near[high], value)
                     far[low] = min(far[low], value - radius)
                     far[high] = max(far[high], value + radius)

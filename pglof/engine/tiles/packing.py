@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from pglof.engine.runtime.damage import DamagedError
-from pglof.engine.runtime.kernels import Bytes, Ints, kernel
+from pglof.engine.runtime.kernels import Bytes, Ints, kernel, step
 from pglof.engine.runtime.resources import resources
 from pglof.engine.runtime.runs import Runs
 
@@ -29,15 +29,29 @@ def packed(numbers: Runs) -> Runs:
 
 
 def unpacked(data: Runs) -> Runs:
-    """Raises DamagedError unless each run could have come from `packed`."""
-    counts = np.empty(len(data.sizes), np.int64)
-    total = _count(data.values, data.sizes, counts)
-    if total < 0:
-        raise DamagedError
+    counts = counted(data)
+    total = int(counts.sum())
     resources().require(8 * total, "reading the tiles", at_least=True)
     values = np.empty(total, np.int64)
     _unpack(data.values, counts, values)
     return Runs(values, counts)
+
+
+def counted(data: Runs) -> Ints:
+    """How many numbers each run has. Raises DamagedError unless it could be from `packed`."""
+    counts = np.empty(len(data.sizes), np.int64)
+    if not _count(data.values, data.sizes, counts):
+        raise DamagedError
+    return counts
+
+
+@step
+def number(run: Bytes, at: int) -> int:
+    """One number of a packed run."""
+    width, value = np.int64(run[0]), 0
+    for byte in range(1 + at * width, 1 + (at + 1) * width):
+        value = value << 8 | run[np.uint64(byte)]
+    return value
 
 
 @kernel
@@ -68,19 +82,18 @@ def _pack(values: Ints, sizes: Ints, widths: Ints, data: Bytes) -> None:
 
 
 @kernel
-def _count(data: Bytes, sizes: Ints, counts: Ints) -> int:
-    """Count the numbers of each run. Gives their total, or -1 if a run is malformed."""
-    first = total = 0
+def _count(data: Bytes, sizes: Ints, counts: Ints) -> bool:
+    """Gives whether every run is well formed."""
+    first = 0
     for run in range(len(sizes)):
         if not 0 < sizes[run] <= len(data) - first:
-            return -1
+            return False
         width = np.int64(data[first])
         if not 0 < width <= _WIDEST or (sizes[run] - 1) % width:
-            return -1
+            return False
         counts[run] = (sizes[run] - 1) // width
         first += sizes[run]
-        total += counts[run]
-    return total
+    return True
 
 
 @kernel

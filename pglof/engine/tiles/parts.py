@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 from pglof.engine.metrics import LARGEST
 from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.indexing import offsets
-from pglof.engine.runtime.kernels import Floats, Index, Ints, kernel
-from pglof.engine.runtime.runs import Runs, numbered, sums
+from pglof.engine.runtime.kernels import Floats, Index, Ints
+from pglof.engine.runtime.runs import Runs, sums
 from pglof.engine.tiles.addresses import MOST_SLOTS
-from pglof.engine.tiles.packing import packed, unpacked
+from pglof.engine.tiles.packing import counted, packed, unpacked
 
 # Between points up to this long, a distance is measured again, since storing it would take more
 # room than all the other parts do.
@@ -28,13 +28,15 @@ _RADIUS_SHIFT = 40
 
 
 class Part(IntEnum):
-    """Each has a value for every slot, except for the two that have one for every list entry."""
+    """Each has a value for every slot, except for those OF_ENTRIES."""
 
     POINTS = 0
     COPIES = auto()
     RADII = auto()  # See tile_lists.radii.
     LENGTHS = auto()  # Of the lists.
-    NEIGHBORS = auto()  # The address in each entry.
+    # These two stay packed in memory, since a change reads few of a tile's lists.
+    NAMES = auto()  # The distinct addresses in the lists.
+    ENTRIES = auto()  # The place of each entry's address among those.
     DISTANCES = auto()  # The distance in each entry.
     K_DISTANCE = auto()  # For each k, as is the lrd.
     LRD = auto()
@@ -46,27 +48,28 @@ class Part(IntEnum):
     CHOSEN_LRD = auto()
 
 
-LISTS = (Part.LENGTHS, Part.NEIGHBORS, Part.DISTANCES)
-OF_ENTRIES = (Part.NEIGHBORS, Part.DISTANCES)
+_PACKED = (Part.NAMES, Part.ENTRIES)
+OF_ENTRIES = (*_PACKED, Part.DISTANCES)
+LISTS = (Part.LENGTHS, *OF_ENTRIES)
 _OF_SEVERAL_KS = (Part.K_INDEX, Part.CHOSEN_K_DISTANCE, Part.CHOSEN_LRD)
-_INTEGERS = (Part.COPIES, Part.LENGTHS, Part.NEIGHBORS, Part.WITHIN, Part.K_INDEX)
+_INTEGERS = (Part.COPIES, Part.LENGTHS, Part.WITHIN, Part.K_INDEX)
 _COLUMNS = {
-    Part.POINTS: ("points",),
-    Part.COPIES: ("copies",),
-    Part.RADII: ("radii",),
-    Part.LENGTHS: ("ends",),  # Where each list ends among the tile's entries.
-    # The distinct addresses in the tile's lists, and each entry's place among them.
-    Part.NEIGHBORS: ("addresses", "entries"),
-    Part.DISTANCES: ("distances",),
-    Part.K_DISTANCE: ("k_distance_by_k",),
-    Part.LRD: ("lrd_by_k",),
-    Part.LOF: ("lof",),
-    Part.WITHIN: ("neighbors",),
-    Part.K_INDEX: ("k_index",),
-    Part.CHOSEN_K_DISTANCE: ("k_distance",),
-    Part.CHOSEN_LRD: ("lrd",),
+    Part.POINTS: "points",
+    Part.COPIES: "copies",
+    Part.RADII: "radii",
+    Part.LENGTHS: "ends",  # Where each list ends among the tile's entries.
+    Part.NAMES: "addresses",
+    Part.ENTRIES: "entries",
+    Part.DISTANCES: "distances",
+    Part.K_DISTANCE: "k_distance_by_k",
+    Part.LRD: "lrd_by_k",
+    Part.LOF: "lof",
+    Part.WITHIN: "neighbors",
+    Part.K_INDEX: "k_index",
+    Part.CHOSEN_K_DISTANCE: "k_distance",
+    Part.CHOSEN_LRD: "lrd",
 }
-_COLUMNS_FOR_ONE_K = {**_COLUMNS, Part.K_DISTANCE: ("k_distance",), Part.LRD: ("lrd",)}
+_COLUMNS_FOR_ONE_K = {**_COLUMNS, Part.K_DISTANCE: "k_distance", Part.LRD: "lrd"}
 
 
 class Sheet(NamedTuple):
@@ -88,57 +91,45 @@ class Form:
         self.lists = [part for part in LISTS if part not in absent]
         self._columns = _COLUMNS_FOR_ONE_K if len(ks) == 1 else _COLUMNS
         self._shapes = {Part.POINTS: (width,), Part.K_DISTANCE: (len(ks),), Part.LRD: (len(ks),)}
-        self._words = {part: math.prod(self._shapes.get(part, ())) for part in self.parts}
-        self._words |= {part: ks[-1] for part in OF_ENTRIES if part not in absent}
+        self._bytes = {part: 8 * math.prod(self._shapes.get(part, ())) for part in self.parts}
+        self._bytes |= {Part.NAMES: 2 * ks[-1], Part.ENTRIES: 2 * ks[-1]}
+        self._bytes |= {Part.DISTANCES: 8 * ks[-1]}
 
     def slot_bytes(self, parts: Iterable[Part]) -> int:
         """The memory that these parts take for one slot, if no neighbours tie."""
-        return 8 * sum(self._words[part] for part in parts)
+        return sum(self._bytes[part] for part in parts)
 
     def columns(self, parts: Iterable[Part]) -> list[str]:
-        return [name for part in parts for name in self._columns[part]]
+        return [self._columns[part] for part in parts]
 
     def blank(self, part: Part, count: int) -> NDArray[Any]:
         """The values of slots that hold no location."""
         shape = (count, *self._shapes.get(part, ()))
+        if part in _PACKED:
+            return np.ones(shape, np.uint8)  # Each is a packed run of no numbers.
         if part in _INTEGERS:
             return np.zeros(shape, np.int64)
         return np.full(shape, 0.0 if part in (Part.POINTS, Part.RADII) else np.nan)
 
+    def blank_tiles(self, part: Part, slots: Ints) -> Runs:
+        sizes = np.full_like(slots, part in _PACKED) if part in OF_ENTRIES else slots
+        return Runs(self.blank(part, int(sizes.sum())), sizes)
+
     def encoded(self, parts: Mapping[Part, Runs]) -> dict[str, Runs]:
-        columns: dict[str, Runs] = {}
-        for part, runs in parts.items():
-            columns.update(zip(self._columns[part], self._encoded(part, runs), strict=True))
-        return columns
+        return {self._columns[part]: _encoded(part, runs) for part, runs in parts.items()}
 
     def decoded(self, columns: Mapping[str, Runs], parts: Iterable[Part]) -> dict[Part, Runs]:
         """Raises DamagedError unless the columns could be these parts of some tiles."""
-        found = {
-            part: self._decoded(part, *(columns[name] for name in self._columns[part]))
-            for part in parts
-        }
+        found = {part: self._decoded(part, columns[self._columns[part]]) for part in parts}
         for part in found.keys() & OF_ENTRIES:
-            if (found[part].sizes != sums(*found[Part.LENGTHS])).any():
+            counts = counted(found[part]) if part in _PACKED else found[part].sizes
+            if part != Part.NAMES and np.count_nonzero(counts - sums(*found[Part.LENGTHS])):
                 raise DamagedError
         return found
 
-    def _encoded(self, part: Part, runs: Runs) -> list[Runs]:
-        values, sizes = runs
-        if part == Part.NEIGHBORS:
-            addresses, entries = numbered(runs)
-            return [packed(addresses), packed(Runs(entries, sizes))]
-        if part == Part.LENGTHS:
-            ends = offsets(values)
-            values = ends[1:] - ends[runs.bounds[:-1]].repeat(sizes)
-        elif part == Part.RADII:
-            values = values.view(np.int64) >> _RADIUS_SHIFT
-        if values.dtype.kind == "i":
-            return [packed(Runs(values, sizes))]
-        return [Runs(values.reshape(-1), sizes * math.prod(values.shape[1:]))]
-
-    def _decoded(self, part: Part, column: Runs, entries: Runs | None = None) -> Runs:
-        if entries is not None:
-            return _looked_up(unpacked(column), unpacked(entries))
+    def _decoded(self, part: Part, column: Runs) -> Runs:
+        if part in _PACKED:
+            return column
         if part in _INTEGERS or part == Part.RADII:
             values, sizes = unpacked(column)
         else:
@@ -161,6 +152,18 @@ class Form:
         return Runs(values, sizes)
 
 
+def _encoded(part: Part, runs: Runs) -> Runs:
+    values, sizes = runs
+    if part == Part.LENGTHS:
+        ends = offsets(values)
+        values = ends[1:] - ends[runs.bounds[:-1]].repeat(sizes)
+    elif part == Part.RADII:
+        values = values.view(np.int64) >> _RADIUS_SHIFT
+    if values.dtype.kind == "i":
+        return packed(Runs(values, sizes))
+    return Runs(values.reshape(-1), sizes * math.prod(values.shape[1:]))
+
+
 def as_stored(radii: Floats) -> Floats:
     """Radii rounded up to the bits that are stored."""
     last_bits = (1 << _RADIUS_SHIFT) - 1
@@ -174,24 +177,3 @@ def _is_possible(part: Part, values: NDArray[Any]) -> bool:
         return bool(values.max() < _MOST_ROWS)
     # A stage may be NaN, but never negative.
     return not np.count_nonzero(values < 0)
-
-
-def _looked_up(addresses: Runs, entries: Runs) -> Runs:
-    if not _look_up(*addresses, *entries):
-        raise DamagedError
-    return entries
-
-
-@kernel
-def _look_up(addresses: Ints, counts: Ints, entries: Ints, sizes: Ints) -> bool:
-    """Replace each entry with its address. Gives whether each had one."""
-    first = start = 0
-    for tile in range(len(sizes)):
-        own, count = entries[start : start + sizes[tile]], counts[tile]
-        for at in range(len(own)):
-            if own[at] >= count:
-                return False
-            own[at] = addresses[np.uint64(first + own[at])]
-        first += count
-        start += len(own)
-    return True

@@ -23,10 +23,10 @@ from pglof.engine.tiles.addresses import LAST_TILE, MOST_SLOTS, NOWHERE, SLOT_BI
 from pglof.engine.tiles.housing import rehouse
 from pglof.engine.tiles.outliers import Outliers, outliers_in, update_cutoffs
 from pglof.engine.tiles.parts import LISTS, Part
+from pglof.engine.tiles.reverse_search import locate, reverse_neighbors
 from pglof.engine.tiles.small_groups import addresses_in, update_group_ks
 from pglof.engine.tiles.tile_cache import Tiles
 from pglof.engine.tiles.tile_lists import no_lists, write_lists
-from pglof.engine.tiles.tile_search import locate, reverse_neighbors
 from pglof.engine.tiles.tile_stages import points_at
 
 _APPLYING = "applying the changes"
@@ -74,7 +74,8 @@ def apply(
     arriving, gone = (points[new], groups[new], found.copies[new]), old[copies == 0]
     moved_from, placed = _addresses(tiles, gone, *arriving[:2], next_tile, tile_size)
     stirred = distinct(old, moved_from)
-    first = reverse_neighbors(tiles, *stacked([points_at(tiles, stirred), arriving[:2]]))
+    sources = [(*points_at(tiles, stirred), stirred), (*arriving[:2], addresses[new])]
+    first = reverse_neighbors(tiles, *stacked(sources))
 
     tiles.put(old, {Part.COPIES: copies})
     moving = (*points_at(tiles, moved_from), tiles.get(Part.COPIES, moved_from))
@@ -117,7 +118,7 @@ def _spread(tiles: Tiles, first: Ints, marks: list[float]) -> tuple[Ints, list[i
 
     def widened(ring: Ints, changed: Ints) -> Ints:
         with released():
-            reached = reverse_neighbors(tiles, *points_at(tiles, changed))
+            reached = reverse_neighbors(tiles, *points_at(tiles, changed), changed)
         resources().plan(32 * (len(ring) + len(reached)), _APPLYING)
         return distinct(ring, reached)
 

@@ -13,7 +13,7 @@ from pglof.engine.runtime.damage import DamagedError
 from pglof.engine.runtime.indexing import offsets, places_in
 from pglof.engine.runtime.kernels import Index, Ints, Mask, kernel
 from pglof.engine.runtime.resources import resources
-from pglof.engine.runtime.runs import Runs, picked
+from pglof.engine.runtime.runs import Runs, Stretches, picked
 from pglof.engine.tiles.addresses import SLOT_BITS, SLOT_MASK, Window
 from pglof.engine.tiles.parts import Form, Part
 
@@ -90,8 +90,8 @@ class Shelves:
         self._used[part] = used
         return self.values[part][end:used]
 
-    def runs(self, part: Part, places: Ints) -> Runs:
-        return picked(self.values[part], self.starts[part, places], self.sizes[part, places])
+    def held(self, part: Part, places: Ints) -> Stretches:
+        return Stretches(self.values[part], self.starts[part, places], self.sizes[part, places])
 
     def find(self, addresses: Ints) -> tuple[Ints, Ints]:
         """The place of each address's tile, which must be known, and its slot."""
@@ -107,7 +107,7 @@ class Shelves:
         for part, values in self.values.items():
             places = np.flatnonzero(self.starts[part] >= 0)
             if self.sizes[part, places].sum() < len(values):
-                runs = self.runs(part, places)
+                runs = picked(*self.held(part, places))
                 self.values[part], self.starts[part, places] = runs.values, runs.bounds[:-1]
                 self._used[part] = len(runs.values)
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine.runtime.damage import DamagedError, check_groups
-from pglof.engine.runtime.indexing import cut, distinct, places_in, spans, taken
+from pglof.engine.runtime.indexing import cut, distinct, places_in, taken
 from pglof.engine.runtime.kernels import Index, Ints, Mask
 from pglof.engine.runtime.resources import released, resources
-from pglof.engine.runtime.runs import Runs, fill, picked, sums
+from pglof.engine.runtime.runs import Runs, Stretches, fill, picked, sums
 from pglof.engine.scoring.baseline import Fitted
 from pglof.engine.tiles.addresses import MOST_SLOTS, SLOT_BITS, SLOT_MASK, Window, tiles_of
-from pglof.engine.tiles.directory import Directory, make_entries
+from pglof.engine.tiles.directory import ENCLOSED, Directory, make_entries
 from pglof.engine.tiles.parts import OF_ENTRIES, Form, Part, Sheet
 from pglof.engine.tiles.shelves import Shelves
 
@@ -85,44 +85,41 @@ class Tiles:
         done = 0
         while done < len(absent):
             count = max(1, self._batch_bytes // each)
-            if Part.NEIGHBORS in wanted:
+            if Part.ENTRIES in wanted:
                 # Ties can make lists much longer than expected, so the first batches are small.
                 count = min(count, max(4 * done, 32))
             batch = absent[done : done + count]
             each = max(each if done else 1, self._read_batch(batch, wanted) // len(batch))
             done += count
 
+    def held(self, tiles: Ints, part: Part) -> Stretches:
+        """One part of tiles that have just been loaded, where it lies."""
+        return self._shelves.held(part, self._shelves.places(tiles))
+
     def runs(self, tiles: Ints, part: Part) -> Runs:
-        """One part of tiles that have just been loaded."""
-        places = self._shelves.places(tiles)
+        """A copy of what is `held`."""
+        held = self.held(tiles, part)
         # The extra word for each value is for what callers derive, such as addresses and masks.
-        each = 8 + (8 if part in OF_ENTRIES else self.form.slot_bytes([part]))
-        self._budget.plan(each * int(self._shelves.sizes[part, places].sum()), _READING)
-        return self._shelves.runs(part, places)
+        each = held.values.itemsize if part in OF_ENTRIES else 8 + self.form.slot_bytes([part])
+        self._budget.plan(each * int(held.sizes.sum()), _READING)
+        return picked(*held)
 
     def joined(self, tiles: Ints, *parts: Part) -> list[NDArray[Any]]:
         """For each part, its values for every slot of the tiles."""
         self.load(tiles, *parts)
         return [self.runs(tiles, part).values for part in parts]
 
-    def entries(self, part: Part, tiles: Ints, firsts: Ints, counts: Ints) -> Runs:
-        """Stretches of list entries. Each is in a tile that has just been loaded."""
-        starts = self._shelves.starts[part, self._shelves.places(tiles)] + firsts
-        return picked(self._shelves.values[part], starts, counts)
-
     def splice(
-        self, window: Window, part: Part, firsts: Ints, counts: Ints, new: NDArray[Any]
+        self, tiles: Ints, part: Part, pieces: Ints, firsts: Ints, counts: Ints, new: NDArray[Any]
     ) -> None:
-        """Put the lists of tiles that have just been loaded together anew, a stretch for each slot.
+        """Put a part of tiles that have just been loaded together anew, each from some `pieces`.
 
-        A stretch starts at `firsts` among its tile's entries, or if that is negative, at -1 minus
-        that among the `new` ones.
+        A piece starts at `firsts` among its tile's values, or if that is negative, at -1 minus that
+        among the `new` ones.
         """
-        shelves, places = self._shelves, self._shelves.places(window.tiles)
-        starts = np.where(
-            firsts < 0, firsts, shelves.starts[part, places].repeat(window.slots) + firsts
-        )
-        room = shelves.make_room(part, places, sums(counts, window.slots))
+        shelves, places = self._shelves, self._shelves.places(tiles)
+        starts = np.where(firsts < 0, firsts, shelves.starts[part, places].repeat(pieces) + firsts)
+        room = shelves.make_room(part, places, sums(counts, pieces))
         fill(Runs(room, counts), starts, shelves.values[part], new)
         shelves.is_changed[part, places] = True
         self._count_memory()
@@ -181,8 +178,7 @@ class Tiles:
         """Make blank parts for tiles that do not have them yet."""
         slots = self.window(tiles).slots
         for part in parts:
-            sizes = np.zeros_like(slots) if part in OF_ENTRIES else slots
-            self.replace(tiles, part, Runs(self.form.blank(part, int(sizes.sum())), sizes))
+            self.replace(tiles, part, self.form.blank_tiles(part, slots))
 
     def create(self, window: Window) -> None:
         """Make blank tiles. The caller must fill them, and then call `relist`."""
@@ -196,19 +192,19 @@ class Tiles:
         """Add blank slots to those of the tiles that have fewer."""
         had = self.window(tiles, *self.form.parts).slots
         tiles, had, slots = (column[had < slots] for column in (tiles, had, slots))
-        kept = spans(slots.cumsum() - slots, had)
+        # A tile is then two pieces: what it had, and the blanks.
+        firsts, counts = np.tile([0, -1], len(tiles)), np.column_stack([had, slots - had]).ravel()
+        pieces = np.full(len(tiles), 2)
         for part in self.form.parts if len(tiles) else ():
             if part not in OF_ENTRIES:
-                values = self.form.blank(part, int(slots.sum()))
-                values[kept] = self.runs(tiles, part).values
-                self.replace(tiles, part, Runs(values, slots))
+                self.splice(tiles, part, pieces, firsts, counts, self.form.blank(part, MOST_SLOTS))
         self._shelves.known.slots[self._shelves.places(tiles)] = slots
 
     @released()
     def relist(self, tiles: Ints) -> None:
         """Bring these tiles' directory entries up to date, and drop those that are empty."""
-        points, copies, radii = self.joined(tiles, Part.POINTS, Part.COPIES, Part.RADII)
-        entries = make_entries(self.window(tiles), points, copies, radii)
+        window = self.window(tiles, *ENCLOSED)
+        entries = make_entries(window, *(self.held(tiles, part) for part in ENCLOSED))
         self.directory.update(tiles, entries)
         self.dropped = distinct(self.dropped, tiles[places_in(entries.ids, tiles) < 0])
 
@@ -227,7 +223,8 @@ class Tiles:
         # Ties can make lists far longer than k, so the real sizes count where they are known.
         places = shelves.places(changed)
         usual = form.slot_bytes(parts) * shelves.known.slots[places]
-        weights = np.maximum(usual, 8 * shelves.sizes.take(places, axis=1)[parts].sum(axis=0))
+        real = sum(shelves.values[part].itemsize * shelves.sizes[part, places] for part in parts)
+        weights = np.maximum(usual, real)
         for tiles in cut(changed, weights, most_bytes):
             with released():
                 groups = self.window(tiles, *parts).tile_groups

@@ -7,16 +7,21 @@ from typing import NamedTuple
 import numpy as np
 
 from pglof.engine.metrics import Metric
-from pglof.engine.runtime.indexing import offsets, places_in
-from pglof.engine.runtime.kernels import Floats, Ints, kernel
+from pglof.engine.runtime.indexing import cut, offsets, taken
+from pglof.engine.runtime.kernels import Floats, Index, Ints, kernel
 from pglof.engine.runtime.resources import released, resources
-from pglof.engine.runtime.runs import Runs, numbered, sums
-from pglof.engine.runtime.threads import in_parallel
+from pglof.engine.runtime.runs import Runs, fill, picked, sums
+from pglof.engine.runtime.threads import in_parallel, mapped
 from pglof.engine.search.distances import squared_distance
 from pglof.engine.search.shortlist import Lists
-from pglof.engine.tiles.addresses import SLOT_BITS, Window, tiles_of
+from pglof.engine.tiles.addresses import Window, tiles_of
+from pglof.engine.tiles.entries import packed_entries, unpacked_entries
 from pglof.engine.tiles.parts import Part, as_stored
 from pglof.engine.tiles.tile_cache import Tiles
+
+_CHANGING = "changing the tiles"
+# So many entries stay in the processor's cache while they are unpacked and packed again.
+_ENTRIES_AT_ONCE = 1 << 16
 
 
 class Named(NamedTuple):
@@ -34,24 +39,20 @@ def read_lists(tiles: Tiles, addresses: Ints, stage: Part) -> tuple[Lists, Ints,
     """The lists at sorted addresses, and the copies and the stage of what their indices name."""
     form = tiles.form
     window = tiles.window(tiles_of(addresses), *form.lists)
-    lengths, homes = tiles.get(Part.LENGTHS, addresses), addresses >> SLOT_BITS
+    every, positions = tiles.runs(window.tiles, Part.LENGTHS).values, window.positions(addresses)
+    firsts, lengths = _firsts(window, every)[positions], every[positions]
     # An entry's address, index and distance, and the arrays that they pass through.
-    resources().plan(48 * (int(lengths.sum()) + len(addresses)), "reading the stored neighbours")
-    firsts = _firsts(window, tiles.runs(window.tiles, Part.LENGTHS).values)[
-        window.positions(addresses)
-    ]
-    entries = tiles.entries(Part.NEIGHBORS, homes, firsts, lengths)
-    distance = np.empty(len(entries.values))
+    resources().plan(32 * (int(lengths.sum()) + len(addresses)), "reading the stored neighbours")
+    counts = np.diff(positions.searchsorted(window.bounds))
+    index, names = _entries(tiles, window.tiles, counts, firsts, lengths)
+    distance = np.empty(len(index))
     if form.has_distances:
-        distance = tiles.entries(Part.DISTANCES, homes, firsts, lengths).values
+        held = tiles.held(window.tiles, Part.DISTANCES)
+        distance = picked(held.values, held.starts.repeat(counts) + firsts, lengths).values
 
-    # The lists of one tile name mostly the same locations, and each of those is read once.
-    sizes = sums(lengths, np.bincount(places_in(window.tiles, homes)))
-    names, index = numbered(Runs(entries.values, sizes))
-    index += names.bounds[:-1].astype(np.int32).repeat(sizes)
-    own = len(names.values) + np.arange(len(addresses), dtype=np.int32)
-    lists = Lists(entries.bounds[:-1], lengths.astype(np.int32), index, distance, own)
-    named = np.concatenate([names.values, addresses])
+    own = len(names) + np.arange(len(addresses), dtype=np.int32)
+    lists = Lists(offsets(lengths)[:-1], lengths.astype(np.int32), index, distance, own)
+    named = np.concatenate([names, addresses])
     if form.has_distances:
         copies, values = tiles.gather(named, Part.COPIES, stage)
     else:
@@ -63,15 +64,31 @@ def read_lists(tiles: Tiles, addresses: Ints, stage: Part) -> tuple[Lists, Ints,
 @released()
 def write_lists(tiles: Tiles, addresses: Ints, named: Named) -> None:
     """Replace the lists at sorted addresses."""
-    lists, names = named
+    (lists, names), budget = named, resources()
     window = tiles.window(tiles_of(addresses), *tiles.form.lists)
     lengths, positions = tiles.runs(window.tiles, Part.LENGTHS).values, window.positions(addresses)
-    resources().plan(48 * len(lengths) + 8 * len(lists.neighbor), "changing the tiles")
-    firsts = _firsts(window, lengths)
-    firsts[positions], lengths[positions] = -1 - lists.start, lists.length
-    tiles.splice(window, Part.NEIGHBORS, firsts, lengths, names[lists.neighbor])
+    budget.plan(48 * len(lengths) + 8 * len(lists.neighbor), _CHANGING)
+    # A list that stays starts among its tile's entries, and a new one at -1 minus its own start.
+    firsts, kept, new = _firsts(window, lengths), lengths.copy(), taken(names, lists.neighbor)
+    firsts[positions], kept[positions], lengths[positions] = -1 - lists.start, 0, lists.length
+    bounds, sizes = window.bounds, sums(lengths, window.slots)
+
+    def repacked(places: Ints) -> dict[Part, Runs]:
+        some, span = window.at(places), slice(bounds[places[0]], bounds[places[-1] + 1])
+        index, old = _entries(tiles, some.tiles, some.slots, firsts[span], kept[span])
+        entries = Runs(np.empty(lengths[span].sum(), np.int64), lengths[span])
+        starts = np.where(firsts[span] < 0, firsts[span], offsets(kept[span])[:-1])
+        fill(entries, starts, old.take(index), new)
+        return packed_entries(Runs(entries.values, sizes[places]))
+
+    most = min(_ENTRIES_AT_ONCE, budget.share // (64 * budget.threads))
+    budget.plan(5 * int(sizes.sum()) + 64 * budget.threads * int(sizes.max(initial=0)), _CHANGING)
+    batches = cut(np.arange(len(sizes)), sizes, most) if len(sizes) else []
+    for places, parts in zip(batches, mapped(repacked, batches), strict=True):
+        for part, runs in parts.items():
+            tiles.replace(window.tiles[places], part, runs)
     if tiles.form.has_distances:
-        tiles.splice(window, Part.DISTANCES, firsts, lengths, lists.distance)
+        tiles.splice(window.tiles, Part.DISTANCES, window.slots, firsts, lengths, lists.distance)
     tiles.replace(window.tiles, Part.LENGTHS, Runs(lengths, window.slots))
 
 
@@ -86,6 +103,13 @@ def radii(lists: Lists, size: Floats, k: int, metric: Metric) -> Floats:
     result = np.full(len(size), np.inf)
     in_parallel(lambda lo, hi: _fill_radii(lists, size, k, metric, result, lo, hi), len(size))
     return result
+
+
+def _entries(
+    tiles: Tiles, ids: Ints, counts: Ints, firsts: Ints, lengths: Ints
+) -> tuple[Index, Ints]:
+    names, entries = tiles.held(ids, Part.NAMES), tiles.held(ids, Part.ENTRIES)
+    return unpacked_entries(names, entries, counts, firsts, lengths)
 
 
 def _firsts(window: Window, lengths: Ints) -> Ints:

@@ -1,4 +1,4 @@
-"""Neighbours and reverse neighbours among stored tiles, reading no more tiles than they need."""
+"""Nearest neighbours among stored tiles, reading no more tiles than they need."""
 
 from __future__ import annotations
 
@@ -7,30 +7,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from pglof.engine.runtime.indexing import distinct, offsets, places_in, spans, taken
-from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, kernel
+from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.runtime.resources import released, resources
-from pglof.engine.runtime.threads import in_parallel
 from pglof.engine.scoring.baseline import Fitted, Surroundings
-from pglof.engine.search.distances import squared_distance
 from pglof.engine.search.neighbors import nearest_unsorted
 from pglof.engine.search.shortlist import Lists
 from pglof.engine.search.tree import plant, planting_bytes
 from pglof.engine.tiles.addresses import MOST_SLOTS
-from pglof.engine.tiles.directory import POINTS, REACH
+from pglof.engine.tiles.boxes import Bunches
 from pglof.engine.tiles.parts import Part
 from pglof.engine.tiles.tile_cache import Tiles
 from pglof.engine.tiles.tile_lists import Named, radii, read_lists
 
 Located = tuple[np.ndarray, ...]  # The points and groups of some locations, and one more column.
 _SEARCHING = "searching the tiles"
-# Finding the distinct tiles among pairs of a point and a tile takes this much for each pair.
-_PAIR_BYTES = 48
 # A few points start with this many tiles each, since a second round would cost more than those.
 _FIRST_TILES = 4
-
-
-class TooWideError(Exception):
-    """A change reaches so many tiles that a rebuild is cheaper."""
 
 
 def searching_bytes(tiles: Tiles) -> int:
@@ -44,7 +36,7 @@ def search(
 ) -> Named:
     """Exact k-NN lists. Each point tries its nearest tiles, then more until none could matter.
 
-    `homes` are the tiles that the points lie in, if that is known.
+    `homes` has the tile that each point lies in, if that is known.
     """
     settings, directory, budget = tiles.settings, tiles.directory, resources()
     budget.plan(len(points) * searching_bytes(tiles), _SEARCHING)
@@ -54,7 +46,7 @@ def search(
     while len(pending) or not rounds:
         asking = (taken(points, pending), groups[pending])
         if homes is not None and most == 1:
-            chosen = homes
+            chosen = distinct(homes)
         else:
             chosen = directory.nearest(*asking, limits[pending], most)[0]
         found = _among(tiles, chosen, *asking, size[pending])
@@ -63,7 +55,8 @@ def search(
         # Otherwise a damaged box, which does not hold its tile's points, could loop for ever.
         is_limited = most < 8 * directory.usual_count
         limits[pending] = np.minimum(limits[pending], reach) if is_limited else np.inf
-        goes_on = directory.may_reach_others(*asking, reach, chosen)
+        bunches = Bunches.of(*asking, None if homes is None else homes[pending])
+        goes_on = directory.may_reach_others(bunches, reach, chosen)
         if np.count_nonzero(goes_on):
             found = Named(_finished(found.lists, ~goes_on), found.names)
         budget.plan(found.nbytes, _SEARCHING)
@@ -146,73 +139,6 @@ def merged(count: int, searches: Sequence[tuple[Ints | slice, Named]]) -> Named:
     distance = np.concatenate([found.lists.distance for _, found in searches])
     lists = Lists(start, length, index, distance, own)
     return Named(lists, np.concatenate([found.names for _, found in searches]))
-
-
-def locate(tiles: Tiles, points: Floats, groups: Index) -> Ints:
-    """The address of the location at each point, or -1."""
-    return _scan(tiles, POINTS, points, groups)[1]
-
-
-def reverse_neighbors(tiles: Tiles, points: Floats, groups: Index) -> Ints:
-    """The addresses whose lists hold one of the points, or would; and perhaps a few more."""
-    return _scan(tiles, REACH, points, groups)[0]
-
-
-@released()
-def _scan(tiles: Tiles, kind: int, points: Floats, groups: Index) -> tuple[Ints, Ints]:
-    """The addresses whose radius reaches one of the points, and the address at each point or -1.
-
-    The boxes of this kind only choose which tiles to read.
-    """
-    count, budget = tiles.directory.usual_count, resources()
-    # Past this many scans of each tile, on average, a rebuild is the cheaper.
-    passes = max(300, count // 2 if points.shape[1] > 8 else 0)
-    most = min(max(passes * count, 80_000), budget.room // _PAIR_BYTES)
-    found = tiles.directory.holding(kind, points, groups, most)
-    if found is None:
-        raise TooWideError
-    shortlist, pairs = found
-    budget.plan(_PAIR_BYTES * len(pairs), _SEARCHING)
-    stored = tuple(tiles.joined(shortlist, Part.POINTS, Part.COPIES, Part.RADII))
-    window = tiles.window(shortlist)
-    bounds = window.bounds
-    reached, twins = np.zeros(bounds[-1], np.bool_), np.full(len(points), -1)
-    in_parallel(
-        lambda lo, hi: _reach(stored, bounds, points, pairs[lo:hi], reached, twins),
-        len(pairs),
-        1 + 32768 // points.shape[1],
-    )
-    addresses = np.append(window.addresses, -1)
-    return addresses[:-1][reached], addresses[twins]
-
-
-@kernel
-def _reach(
-    stored: tuple[Floats, ...],
-    bounds: Ints,
-    queries: Floats,
-    pairs: Index,
-    reached: Mask,
-    twins: Ints,
-) -> None:
-    points, copies, squared_radii = stored
-    for pair in range(len(pairs)):
-        query, tile = queries[pairs[pair, 0]], pairs[pair, 1]
-        # Points on the globe are the commonest, and are twice as quick with no loop over the axes.
-        has_three, x, y, z = len(query) == 3, query[0], query[len(query) // 2], query[-1]
-        for slot in range(np.uint64(bounds[tile]), np.uint64(bounds[tile + 1])):
-            if has_three:
-                square = (
-                    (x - points[slot, 0]) ** 2
-                    + (y - points[slot, 1]) ** 2
-                    + (z - points[slot, 2]) ** 2
-                )
-            else:
-                square = squared_distance(query, points[slot])
-            if square <= squared_radii[slot] and copies[slot]:
-                reached[slot] = True
-                if square == 0:
-                    twins[pairs[pair, 0]] = slot
 
 
 class TileBaseline:

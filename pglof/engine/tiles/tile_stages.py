@@ -17,7 +17,7 @@ from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.runtime.resources import in_portions, released, resources
 from pglof.engine.scoring.ranking import Scores, largest
 from pglof.engine.search.shortlist import Lists
-from pglof.engine.tiles.addresses import tiles_of
+from pglof.engine.tiles.addresses import SLOT_BITS, tiles_of
 from pglof.engine.tiles.parts import Form, Part
 from pglof.engine.tiles.tile_cache import Tiles
 from pglof.engine.tiles.tile_lists import Named, radii, read_lists, write_lists
@@ -49,7 +49,7 @@ def update_lists(tiles: Tiles, addresses: Ints) -> Named:
 
         def lists_of(some: slice) -> tuple[slice, Named]:
             return some, search(
-                tiles, points[some], groups[some], size[some], tiles_of(addresses[some])
+                tiles, points[some], groups[some], size[some], addresses[some] >> SLOT_BITS
             )
 
         searches = []

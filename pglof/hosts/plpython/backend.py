@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from pglof.database.wire.connection import DatabaseError
-from pglof.database.wire.results import image
+from pglof.database.wire.images import image
 from pglof.hosts.plpython import spi
 from pglof.hosts.plpython.spi import ServerError
 from pglof.spec.quoting import quoted
