@@ -6,7 +6,7 @@ import numpy as np
 
 from pglof.database.stored.generation import Generation
 from pglof.database.wire.fields import batch_bytes, batches, unnested
-from pglof.engine.runtime.indexing import distinct, places_in
+from pglof.engine.runtime.indexing import places_in
 from pglof.engine.tiles.addresses import SLOT_BITS, SLOT_MASK
 from pglof.engine.tiles.outliers import Outliers
 
@@ -29,9 +29,6 @@ def save_outliers(stored: Generation, new: Outliers, is_whole: bool = False) -> 
     )
     row = db.rows(f"SELECT {arrays} FROM {origin}", *parameters)[0]
     addresses, lof, copies = (db.unpacked(row[name], kind) for name, kind in kinds.items())
-    stored.delete(
-        "outliers", "address", addresses[places_in(distinct(new.addresses), addresses) < 0]
-    )
 
     order = addresses.argsort()
     # An outlier that is not stored gets the place -1, and so the extra value, which equals none.
@@ -39,12 +36,9 @@ def save_outliers(stored: Generation, new: Outliers, is_whole: bool = False) -> 
     is_same = (np.append(lof, np.nan)[places] == new.lof) & (
         np.append(copies, 0)[places] == new.copies
     )
+    stored.delete("outliers", "address", np.delete(addresses, places[is_same]))
     written = [column[~is_same] for column in (new.addresses, new.lof, new.copies)]
     for rows in batches(written, batch_bytes()):
         source, values = unnested({name: c[rows] for name, c in zip(kinds, written, strict=True)})
-        db.rows(
-            f"INSERT INTO {table} SELECT * FROM {source} AS u ON CONFLICT (address) "
-            "DO UPDATE SET lof = excluded.lof, copies = excluded.copies",
-            *values,
-        )
+        db.rows(f"INSERT INTO {table} SELECT * FROM {source} AS u", *values)
     return int(new.copies.sum() - copies.sum())
