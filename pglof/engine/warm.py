@@ -53,6 +53,7 @@ def warm() -> None:
     baseline.predict(TileBaseline(tiles), points[:2], groups[:2])
     added = HAVERSINE.embed(points[:2] / 2)[0]
     rings.apply(tiles, addresses[:1], added, groups[:2], lambda: 99, 64)
+    list(tiles.changes(tiles.form.columns(tiles.form.parts), 1 << 30))
 
     settings = Settings.of(Options(metric=HAVERSINE.name, threshold=1), for_check=True)
     columns = RegionColumns(["zone"], False, [Vocabulary()])

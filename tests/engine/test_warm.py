@@ -22,6 +22,21 @@ places = np.vstack([rng.random((400, 2)) + 40, rng.random((400, 2)) + 20, [[-40.
 table = gate.Table.whole(places, np.array([*"a" * 399, *"b" * 400, *"aaa"]))
 assert len(gate.self_check(table).rows) == 4
 assert len(gate.gate(gate.fitted(table), table, table.at(-places)).rows) > 700
+from pglof.database.wire.images import images
+from pglof.engine import pipeline, settings
+from pglof.engine.runtime.runs import Runs
+from pglof.engine.tiles import cutting, rings
+from pglof.spec.options import Options
+from tests.support.tiles import StoredTiles
+points, options = rng.random((500, 5)), Options(k=3, k_max=4, contamination=0.1, metric="euclidean")
+model = pipeline.fit(pipeline.Dataset.whole("t", points), settings.Settings.of(options))
+addresses = cutting.addresses_for(model.layout, 8)
+cutting.addresses_for(model.layout, 8, np.append(-1, addresses[model.layout.location][1:]))
+stored = StoredTiles(model, addresses)
+tiles = stored.open()
+rings.apply(tiles, addresses[:9], points[:40] / 99, np.zeros(40, np.int32), lambda: 999, 8)
+stored.save(tiles)
+images(Runs(points[0], np.array([2, 3])))
 assert compiled() == before, compiled() - before
 """
 

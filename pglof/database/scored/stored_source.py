@@ -108,7 +108,7 @@ class StoredSource:
 
     def highest_and_sample(self, highest: int, sample: int) -> tuple[Picked, Picked]:
         key = self._key
-        first = (
+        first = self._pick(
             f"SELECT * FROM {self._scored} AS r WHERE lof IS NOT NULL "
             f"ORDER BY lof DESC, {key.order} LIMIT {highest}"
         )
@@ -116,13 +116,14 @@ class StoredSource:
         # The sample is drawn before the join, with extra rows for those that are then left out.
         count = (highest + sample) * self.totals.rows // max(self.totals.scored, 1)
         drawn = self._with_scores(f"(SELECT * FROM {self._rows} AS r {shuffled} LIMIT {count})")
-        rest = (
-            f"SELECT * FROM {drawn} AS r WHERE lof IS NOT NULL AND "
-            f"NOT EXISTS (SELECT FROM ({first}) AS f WHERE f.address = r.address AND "
-            f"coalesce({stored_key(self.source, 'f').text}, '') = coalesce({key.text}, '')) "
-            f"{shuffled} LIMIT {sample}"
+        rest = self._pick(
+            f"SELECT * FROM {drawn} AS r WHERE lof IS NOT NULL AND (lof < $1::float8 OR "
+            f"coalesce({key.text}, '') NOT IN (SELECT unnest($2::text[]))) "
+            f"{shuffled} LIMIT {sample}",
+            float(first.lof.min(initial=np.inf)),
+            [each or "" for each in first.keys],
         )
-        return self._pick(first), self._pick(rest)
+        return first, rest
 
     def unscored(self, most: int) -> Picked:
         # OFFSET 0 has the few unscored rows found first, rather than all rows walked in key order.

@@ -127,3 +127,25 @@ def test_rebuilds_and_refreshes_in_any_order_leave_what_the_oracle_gives(client,
         client.call("refresh", rebuild=bool(rng.random() < 0.6))
         assert_stored_right(client.connection, "sites_lof", "sites", options)
         writer.act()
+
+
+def test_a_null_and_an_empty_text_are_two_values(client):
+    make_sites(client.connection, 200)
+    client.sql("UPDATE sites SET note = CASE WHEN id > 100 THEN '' END")
+    track(client, "sites", partition_by=["note"])
+    client.sql("UPDATE sites SET note = '' WHERE id = 1")
+    assert written_by(client, rebuild=True)["rows"] == 1
+    assert_equals_fresh(client, "sites_lof")
+
+
+def test_a_tile_of_long_points_may_have_no_list_entries(client):
+    client.sql(
+        "CREATE TABLE t AS SELECT id, id = 1 AS is_lone, lat, lon, id % 7 AS a, id % 5 AS b "
+        f"FROM ({points(1, 40)}) AS p; ALTER TABLE t ADD PRIMARY KEY (id)"
+    )
+    track(
+        client, "t", columns=["lat", "lon", "a", "b"], metric="euclidean", partition_by=["is_lone"]
+    )
+    assert written_by(client, rebuild=True) == dict.fromkeys(TABLES, 0)
+    assert list(client.sql("SELECT distances FROM pglof_1.lists WHERE distances = '{}'")) == [([],)]
+    assert_equals_fresh(client, "sites_lof")
