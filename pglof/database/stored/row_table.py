@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from pglof.database.source.conversions import restored
 from pglof.database.stored.generation import Generation
-from pglof.database.stored.stored_columns import stored_columns
+from pglof.database.stored.stored_columns import stored_columns, stored_values
 from pglof.database.wire.fields import Values, batch_bytes, batches, unnested
 from pglof.engine.runtime.indexing import taken
 from pglof.engine.runtime.kernels import Ints
@@ -28,8 +27,8 @@ def write_rows(
     They go in by address, so that a scan of the views meets each tile's scores only once.
     """
     order = rising_order(addresses) if chosen is None else chosen[rising_order(addresses[chosen])]
-    names = [f"c{at}" for at in range(1, len(columns) + 1)]
-    casts = ", ".join(map(restored, names, stored_columns(stored.source)))
+    made = stored_values(stored.source)
+    names, casts = list(made), ", ".join(made.values())
     values = [c[order] if isinstance(c, Texts) else taken(c, order) for c in (addresses, *columns)]
     insert = f"INSERT INTO {stored.table('rows')} ({row_columns(stored)}) SELECT address, {casts}"
     for rows in batches(values, min(batch_bytes(), _BATCH_BYTES)):

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pglof.database.source.columns import Column
-from pglof.database.source.conversions import CAST_TO_TEXT, verbatim
+from pglof.database.source.columns import FLOATS, Column
+from pglof.database.source.conversions import CAST_TO_TEXT, as_text, restored, verbatim
 from pglof.database.source.keys import Key
 from pglof.database.source.source import Source
 from pglof.database.wire.connection import Connection
 from pglof.database.wire.fields import Field
+from pglof.database.wire.images import is_image
 from pglof.spec.quoting import quoted
 
 
@@ -27,11 +28,37 @@ def stored_fields(source: Source, alias: str | None = None) -> list[Field]:
     """They read the source, or else the rows table by the name `alias`."""
     fields = []
     for at, column in enumerate(stored_columns(source), 1):
-        field = verbatim(replace(column, sql=f"{alias}.c{at}") if alias else column)
+        read = replace(column, sql=f"{alias}.c{at}") if alias else column
+        field = _as_image(read) if _crosses_as_image(source, column) else verbatim(read)
         # Labels are needed as Python strings anyway. Other texts stay bytes, which is quicker.
         stays_bytes = field.is_text and column not in source.partition
         fields.append(field._replace(dtype="T") if stays_bytes else field)
     return fields
+
+
+def stored_values(source: Source) -> dict[str, str]:
+    """SQL that makes each stored column of its `stored_fields` field, which has the same name."""
+    values = {}
+    for at, column in enumerate(stored_columns(source), 1):
+        name = f"c{at}"
+        values[name] = restored(name, column)
+        if _crosses_as_image(source, column):
+            image = f"pglof.unpack(decode({name}, 'base64')::pglof.packed_float8)::{column.type}"
+            values[name] = f"CASE WHEN {name} ^@ 'A' THEN {image} ELSE {values[name]} END"
+    return values
+
+
+def _crosses_as_image(source: Source, column: Column) -> bool:
+    """Printing and parsing long arrays of floats would take longer than scoring them does."""
+    is_floats = column.is_array and column.base in FLOATS
+    return is_floats and source.db.in_server and column not in source.partition
+
+
+def _as_image(column: Column) -> Field:
+    """The array's image in base64, which starts with A. An odd one, as with a NULL, is printed."""
+    image = f"pglof.pack({column.sql}::float8[])"
+    encoded = f"encode({image}, 'base64')"
+    return Field(f"CASE WHEN {is_image(image)} THEN {encoded} ELSE {as_text(column)} END", "T")
 
 
 def stored_key(source: Source, alias: str | None = None) -> Key:

@@ -33,6 +33,11 @@ def images(runs: Runs) -> Runs:
     return Runs(words.values.view(np.uint8), 4 * sizes.sum(axis=1))
 
 
+def is_image(packed: str) -> str:
+    """SQL for whether a packed float8[] is one that pglof.unpack() would take back."""
+    return f"pglof.is_array_image({packed}, '\\x{struct.pack('<i', _FLOAT8_OID).hex()}')"
+
+
 def _header(oid: int, length: Any) -> tuple[Any, ...]:
     """Dimensions, the data offset (0 for no NULLs), the type, the length and the lower bound."""
     return 1, 0, oid, length, 1

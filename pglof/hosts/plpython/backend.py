@@ -44,9 +44,12 @@ class Backend:
         return f"pglof.pack({array})"
 
     def unpacked(self, value: bytes, dtype: str) -> Any:
-        dimensions = struct.unpack_from("<i", value)[0]
-        # The header has three 4-byte fields, and then a length and a lower bound per dimension.
-        return np.frombuffer(value, dtype, offset=12 + 8 * dimensions).copy()
+        dimensions, data_at = struct.unpack_from("<2i", value)
+        # The header has three 4-byte fields, and then a length and a lower bound per dimension. An
+        # array that once held a NULL may keep a bitmap after that. It then says where its data
+        # starts, counting the 4 bytes of its length, which are not sent.
+        offset = data_at - 4 if data_at else 12 + 8 * dimensions
+        return np.frombuffer(value, dtype, offset=offset).copy()
 
     def returnable(self, texts: list[str | None]) -> list[str | None]:
         """Convert texts to the form that pglof.checked() expects."""

@@ -149,3 +149,29 @@ def test_a_tile_of_long_points_may_have_no_list_entries(client):
     assert written_by(client, rebuild=True) == dict.fromkeys(TABLES, 0)
     assert list(client.sql("SELECT distances FROM pglof_1.lists WHERE distances = '{}'")) == [([],)]
     assert_equals_fresh(client, "sites_lof")
+
+
+@pytest.mark.parametrize("kind", ["float8[]", "real[]"])
+def test_arrays_are_stored_to_the_bit_however_odd(client, kind):
+    client.sql(
+        f"CREATE TABLE t AS SELECT id, ARRAY[lat, lon, id / 7.0]::{kind} AS v "
+        f"FROM ({points(1, 60)}) AS p; ALTER TABLE t ADD PRIMARY KEY (id)"
+    )
+    track(client, "t")
+    odd = [
+        "NULL",
+        "'{}'",
+        "'{1,NULL,3}'",
+        "'[0:2]={45,5,1}'",
+        "'{-0,NaN,Infinity}'",
+        "'{1e-40,2,3}'",
+    ]
+    for key, array in enumerate(odd, 1):
+        client.sql(f"UPDATE t SET v = {array} WHERE id = {key}")
+    # This one keeps a bitmap of its NULLs, though it has none left.
+    client.sql("UPDATE t SET v[1] = NULL WHERE id = 9; UPDATE t SET v[1] = 45 WHERE id = 9")
+    shown = "SELECT id, v::text FROM {} ORDER BY id"
+    for rebuild in (False, True):
+        assert written_by(client, rebuild=rebuild)["rows"] <= (1 if rebuild else 7)
+        assert list(client.sql(shown.format("sites_lof"))) == list(client.sql(shown.format("t")))
+        assert_equals_fresh(client, "sites_lof")
