@@ -86,7 +86,8 @@ def run(client, seed, steps):
         assert not [m for m in client.messages if "not refreshed" in m.text]
         stored = assert_stored_right(client.connection, "sites_lof", "sites", options)
         builds |= set(client.sql("SELECT generation FROM pglof.owned"))
-        if any(scores[0] is not None for scores in stored.values()):
+        # lof_scores refuses a table whose latitudes are mostly impossible.
+        if 2 * sum(scores[0] is not None for scores in stored.values()) > len(stored):
             fresh = client.call("scores", source="sites_lof")
             assert stored == {row["id"]: tuple(row[name] for name in SCORES) for row in fresh}
         for _ in range(rng.integers(1, 4)):

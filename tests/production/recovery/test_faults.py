@@ -202,7 +202,7 @@ def test_many_calls_on_one_connection_leak_no_memory_and_no_thread(db, calls):
             with pytest.raises(psycopg.errors.UndefinedColumn):
                 db.execute("SELECT lof_scores('sites', columns => '{none}')")
 
-    run(150)
+    run(max(150, calls // 2))  # Python's own caches take thousands of calls to fill.
     memory, threads = usage(db)
     run(calls)
     assert usage(db)[0] - memory < 3000
