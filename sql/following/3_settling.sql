@@ -98,6 +98,11 @@ BEGIN
             PERFORM pglof.settle(t.id) FROM pglof.visible AS t WHERE t.id = tracked AND t.may_refresh;
         -- An error in one view must not stop the others. lof_status keeps showing the problem.
         EXCEPTION WHEN OTHERS THEN
+            -- Under SERIALIZABLE even a read can conflict, and the caller must then try again.
+            IF SQLSTATE = '40001' AND current_setting('transaction_isolation') <> 'read committed'
+            THEN
+                RAISE;
+            END IF;
             RAISE WARNING 'the storage pglof_% does not follow its source (SQLSTATE %)',
                 tracked, SQLSTATE;
         END;
