@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from pglof.spec.errors import LofError
 from tests import oracle, shapes
 from tests.support.tables import SCORES, assert_stored_right, by_id, load
 
@@ -70,6 +71,17 @@ class Writer:
             getattr(self, self.rng.choice(acts))()
 
 
+def assert_as_computed(client, stored, metric):
+    """lof_scores gives the very same bits, or refuses because most latitudes are impossible."""
+    try:
+        fresh = client.call("scores", source="sites_lof")
+    except LofError as error:
+        share = "SELECT avg((abs(lat) > 90)::int) FROM sites WHERE lat <> 'NaN'"
+        assert metric == "haversine" and client.sql(share).fetchone()[0] > 0.5, error
+    else:
+        assert stored == {row["id"]: tuple(row[name] for name in SCORES) for row in fresh}
+
+
 def run(client, seed, steps):
     rng = np.random.default_rng(seed)
     options = shapes.options(rng, local=seed % 5 > 0)
@@ -86,10 +98,8 @@ def run(client, seed, steps):
         assert not [m for m in client.messages if "not refreshed" in m.text]
         stored = assert_stored_right(client.connection, "sites_lof", "sites", options)
         builds |= set(client.sql("SELECT generation FROM pglof.owned"))
-        # lof_scores refuses a table whose latitudes are mostly impossible.
-        if 2 * sum(scores[0] is not None for scores in stored.values()) > len(stored):
-            fresh = client.call("scores", source="sites_lof")
-            assert stored == {row["id"]: tuple(row[name] for name in SCORES) for row in fresh}
+        if any(scores[0] is not None for scores in stored.values()):
+            assert_as_computed(client, stored, options["metric"])
         for _ in range(rng.integers(1, 4)):
             writer.act()
     if options["method"] != "loop" and "scale" not in options:
