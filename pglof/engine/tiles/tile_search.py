@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pglof.engine.runtime.indexing import distinct, offsets, places_in, spans, taken
+from pglof.engine.runtime.indexing import distinct, offsets, places_in, taken
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.runtime.resources import released, resources
+from pglof.engine.runtime.runs import picked
 from pglof.engine.scoring.baseline import Fitted, Surroundings
 from pglof.engine.search.neighbors import nearest_unsorted
 from pglof.engine.search.shortlist import Lists
@@ -70,8 +71,9 @@ def _finished(lists: Lists, is_finished: Mask) -> Lists:
     """A copy of only these lists, so that the others take no memory."""
     start, length, neighbor, distance, own = lists.of(is_finished)
     resources().require(36 * int(length.sum()), _SEARCHING, at_least=True)
-    entries = spans(start, length)
-    return Lists(offsets(length)[:-1], length, neighbor[entries], distance[entries], own)
+    sizes = length.astype(np.int64)
+    neighbor, distance = (picked(each, start, sizes).values for each in (neighbor, distance))
+    return Lists(offsets(sizes)[:-1], length, neighbor, distance, own)
 
 
 def _among(tiles: Tiles, ids: Ints, points: Floats, groups: Index, size: Floats) -> Named:
