@@ -37,6 +37,14 @@ def blobs(count: int, dimensions: int, seed: int = 0) -> Floats:
     return centres[rng.integers(50, size=count)] + rng.normal(size=(count, dimensions))
 
 
+def embeddings(count: int, dimensions: int, seed: int = 0) -> NDArray[np.float32]:
+    """Unit vectors whose variance along the nth of some random axes is 1/n of the first's."""
+    rng = np.random.default_rng(seed)
+    axes = np.linalg.qr(rng.normal(size=(dimensions, dimensions)))[0]
+    vectors = rng.normal(size=(count, dimensions)) / np.sqrt(np.arange(1, dimensions + 1)) @ axes
+    return np.asarray(vectors / np.linalg.norm(vectors, axis=1, keepdims=True), np.float32)
+
+
 def tracks(count: int, seed: int = 1) -> Floats:
     """GPS traces of 1,000 fixes each, to six decimals, in the order driven."""
     rng = np.random.default_rng(seed)

@@ -15,6 +15,7 @@ from pglof.engine.checking import judge, rules
 from pglof.engine.checking.atlas import Sites
 from pglof.engine.checking.claims import Vocabulary
 from pglof.engine.checking.evidence import RegionColumns, TrustedRows
+from pglof.engine.checking.failures import Failures
 from pglof.engine.pipeline import Dataset
 from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.scoring.model import Model
@@ -99,7 +100,7 @@ def fitted(table: Table, group_count: int = 1) -> Model:
     return judge.fit_for_check(table.dataset._replace(group_count=group_count), SETTINGS)
 
 
-def gate(model: Model, old: Table, new: Table) -> rules.Failures:
+def gate(model: Model, old: Table, new: Table) -> Failures:
     """lof_check(new, baseline => old, ignore => '{too_few_points}').
 
     A partition too small to score would fail clean and bad rows alike, so it catches nothing here.
@@ -110,7 +111,7 @@ def gate(model: Model, old: Table, new: Table) -> rules.Failures:
     return rules.check(evidence, {"too_few_points"})
 
 
-def self_check(table: Table) -> rules.Failures:
+def self_check(table: Table) -> Failures:
     """lof_check(table), with no baseline."""
     model, rows, columns = fitted(table, table.dataset.group_count), table.dataset, table.columns()
     return rules.check(judge.against_themselves(model, rows, table.claims(columns), columns))

@@ -36,7 +36,7 @@ POINTS = {
 USED_FOR = {
     "sift": [PLANE, TREE],
     "scan_leaf": [PLANE, TREE],
-    "at_most": [PRODUCTS],
+    "multiply": [PRODUCTS],
     "prefetch": [LARGE],
 }
 
@@ -60,9 +60,9 @@ def measure(work: str) -> Measured:
     started = time.perf_counter()
     result = pglof.lof(points, k=K)
     seconds = time.perf_counter() - started
-    products = sys.modules["pglof.engine.search.product_search"].search_products
+    products = sys.modules["pglof.engine.search.pair_search"].record_sure
     if work == PRODUCTS and not products.signatures:
-        raise RuntimeError(f"{work} no longer use the search by matrix products")
+        raise RuntimeError(f"{work} no longer use the search by products")
     stages = b"".join(stage.tobytes() for stage in (result.lof, result.k_distance, result.lrd))
     return Measured(seconds, hashlib.sha256(stages).hexdigest())
 

@@ -57,25 +57,29 @@ class Result(Scores):
     _model: Model = field(repr=False)
     _given: Given = field(repr=False)
 
-    def predict(self, points: ArrayLike, partition: ArrayLike | None = None) -> Scores:
+    def predict(
+        self, points: ArrayLike, partition: ArrayLike | None = None, values: ArrayLike | None = None
+    ) -> Scores:
         """Score new points, each as one more row that changes no other."""
         with telling() as listener:
-            new = read_new(points, partition, self._given, listener, "the new points")
+            new = read_new(points, partition, self._given, listener, "the new points", values)
             scores = pipeline.predict(self._model, new.rows, listener)
         return Scores(*scores[:4], new.row_index)
 
     def explain(self, row: int) -> Explanation:
         """Say why the point in this row has its score."""
-        layout = self._model.layout
-        group = layout.groups[layout.location[[row]]]
-        found = explanation.explain(self._model, self._given.rows.coordinates[[row]], group)[0]
-        rows = [np.flatnonzero(layout.location == location) for location in found.locations]
-        columns = (found.distances.tolist(), found.copies.tolist(), found.scores.tolist())
-        neighbors = [
-            {"row": int(there[0]), "distance": distance, "copies": copies, "lof": lof}
-            for there, distance, copies, lof in zip(rows, *columns, strict=True)
-        ]
-        shares = None if found.shares is None else found.shares.tolist()
+        layout, given = self._model.layout, self._given
+        coordinates, group = given.rows.coordinates, layout.groups[layout.location[[row]]]
+        value = None if given.rows.values is None else given.rows.values[[row]]
+        found = explanation.explain(self._model, coordinates[[row]], group, value)[0]
+        firsts, shares = layout.first_rows()[found.locations], None
+        if found.shares is not None:
+            names = [f"column {axis}" for axis in range(coordinates.shape[1])]
+            names = given.reading.axis_names(len(names)) if given.reading else names
+            shares = found.shares.tolist()
+            found = found.naming_columns(names, coordinates[row], coordinates[firsts])
+        pairs = zip(firsts.tolist(), found.listed(), strict=True)
+        neighbors = [{"row": first, **each} for first, each in pairs]
         return Explanation(found.lof, found.summary, neighbors, shares)
 
 
@@ -85,6 +89,7 @@ def lof(
     metric: str | None = None,
     *,
     partition_by: ArrayLike | None = None,
+    values: ArrayLike | None = None,
     **options: Any,
 ) -> Result:
     """Score the rows of an array or of a DataFrame.
@@ -92,12 +97,14 @@ def lof(
     An array is Euclidean, or under `haversine` (latitude, longitude) in degrees. A frame's
     coordinates and metric are found as a table's are, unless `columns` names them.
 
-    `partition_by` has a label, or a row of labels, for each point, or names a frame's columns. The
-    other options are those of lof_scores: k_max, duplicates, method, threshold, contamination,
-    scale and components.
+    `partition_by` has a label, or a row of labels, for each point, or names a frame's columns.
+    `values` has a number for each point, to score against its neighbours'. For a frame, that can be
+    its `value_column`. The other options are those of lof_scores: k_max, duplicates, method,
+    threshold, contamination, scale and components.
     """
     with telling() as listener:
-        given = read(points, partition_by, Options(k=k, metric=metric, **options), listener)
+        asked = Options(k=k, metric=metric, **options)
+        given = read(points, partition_by, asked, listener, values=values)
         model = pipeline.fit(given.rows, Settings.of(given.options), listener)
     return Result(*model.row_scores()[:4], given.row_index, model, given.detached())
 

@@ -10,8 +10,10 @@ import numpy as np
 from pglof.engine.checking import judge, rules
 from pglof.engine.checking.atlas import Sites
 from pglof.engine.checking.evidence import Evidence, RegionColumns, TrustedRows
-from pglof.engine.runtime.kernels import Ints, Mask
-from pglof.engine.scoring.diagnosis import Listener
+from pglof.engine.checking.failures import Failures
+from pglof.engine.checking.track_rules import Fixes, TrackCheck
+from pglof.engine.runtime.kernels import Index, Ints, Mask
+from pglof.engine.scoring.diagnosis import Listener, notice_misread
 from pglof.engine.search.locations import digests
 from pglof.engine.settings import Settings
 from pglof.inputs.frames import Frame, as_frame
@@ -22,6 +24,7 @@ from pglof.spec.calls import Check
 from pglof.spec.errors import LofError
 from pglof.spec.options import Options
 from pglof.spec.problems import PROBLEMS
+from pglof.tabular import times
 from pglof.tabular.regions import region_columns
 from pglof.tabular.tables import shared_columns
 
@@ -38,6 +41,8 @@ def check(
     ignore: Sequence[str] | None = None,
     regions: Sequence[str] | None = None,
     accepted: pd.DataFrame | None = None,
+    time_column: str | None = None,
+    max_speed: float | None = None,
     **options: Any,
 ) -> pd.DataFrame:
     """The rows whose coordinates look wrong, worst first, under their own index.
@@ -47,20 +52,33 @@ def check(
     """
     frame = _as_frame(frame)
     with telling() as listener:
-        call = Check(ignore=ignore, regions=regions, **Options(k=k, **options).given())
+        call = Check(
+            ignore=ignore,
+            regions=regions,
+            time_column=time_column,
+            max_speed=max_speed,
+            **Options(k=k, **options).given(),
+        )
+        beside, trusted = [time_column] if time_column else [], None
         if baseline is None:
-            given = read(frame, partition_by, call.options, listener)
-            evidence = _against_themselves(given, call, listener)
+            given = read(frame, partition_by, call.options, listener, beside=beside)
         else:
-            trusted = read(
-                _as_frame(baseline), partition_by, call.options, listener, "the baseline"
-            )
+            theirs, name = _as_frame(baseline), "the baseline"
+            trusted = read(theirs, partition_by, call.options, listener, name, beside=beside)
             given = read_new(frame, None, trusted, listener, "the frame")
-            evidence = _against_baseline(given, trusted, call, listener)
         passed = None if accepted is None else _are_accepted(given, frame, accepted)
-        failures = rules.check(evidence, call.ignore or (), passed)
+        _notice_tracks(given, time_column, listener)
+        if time_column is not None:
+            tracks = _as_tracks(given, trusted, time_column, call.max_speed, listener)
+            failures, names = tracks.failures(time_column, call.ignore or (), passed), []
+        else:
+            evidence = _evidence(given, trusted, call, listener)
+            failures, names = (
+                rules.check(evidence, call.ignore or (), passed),
+                evidence.region_names,
+            )
     result = _with_verdicts(frame.iloc[failures.rows], failures)
-    result.attrs["regions"] = evidence.region_names
+    result.attrs["regions"] = names
     return result
 
 
@@ -75,14 +93,55 @@ def _as_frame(points: Any) -> pd.DataFrame:
     return pd.DataFrame({name: np.asarray(points[name]) for name in names} if names else points)
 
 
-def _against_themselves(given: Given, call: Check, listener: Listener) -> Evidence:
-    regions = _regions(given, None, call)
-    model = judge.fit_for_check(given.rows, Settings.of(given.options, for_check=True), listener)
-    return judge.against_themselves(model, given.rows, _claims(given, regions), regions)
+def _table_of(given: Given) -> Frame | None:
+    table = given.reading and given.reading.table
+    return table if isinstance(table, Frame) else None
 
 
-def _against_baseline(given: Given, trusted: Given, call: Check, listener: Listener) -> Evidence:
-    regions, rows = _regions(given, trusted, call), trusted.rows
+def _as_tracks(
+    given: Given, trusted: Given | None, name: str, max_speed: float | None, listener: Listener
+) -> TrackCheck:
+    def fixes_of(each: Given, things: Index) -> Fixes:
+        if (table := _table_of(each)) is None:
+            raise LofError("time_column needs frames whose columns have names")
+        return Fixes(each.rows.coordinates, things, table.seconds(name, listener))
+
+    metric, rows = Settings.of(given.options).metric, given.rows
+    notice_misread(rows.coordinates, metric, rows.name, rows.advisor, listener)
+    things, history = rows.groups, trusted and fixes_of(trusted, trusted.rows.groups)
+    if trusted and given.labels:
+        # The things that the baseline lacks all have -1, and must be told apart again.
+        table, names = _table_of(given), given.options.partition_by or ()
+        own = table.groups([table.column(n, "partition_by") for n in names])[0] if table else 0
+        things = np.where(things < 0, trusted.rows.group_count + own, things).astype(np.int32)
+    return TrackCheck(metric, fixes_of(given, things), history, max_speed, listener)
+
+
+def _notice_tracks(given: Given, told: str | None, listener: Listener) -> None:
+    table, rows, count = _table_of(given), given.rows, times.SAMPLE_FIXES
+    if not (table and given.reading) or rows.values is not None:
+        return
+    likely = [table.column(told, "time_column")] if told else times.likely_times(given.reading)
+    things = [] if given.labels else times.likely_things(given.reading, likely)
+    times.notice_tracks(
+        rows.name,
+        Settings.of(given.options).metric,
+        rows.coordinates[:count],
+        np.maximum(rows.groups[:count], np.int32(0)),
+        {column.name: table.first_ranks(column, count) for column in likely},
+        {column.name: table.first_ranks(column, count) for column in things if likely},
+        told is not None,
+        listener,
+    )
+
+
+def _evidence(given: Given, trusted: Given | None, call: Check, listener: Listener) -> Evidence:
+    regions = _regions(given, trusted, call)
+    if trusted is None:
+        settings = Settings.of(given.options, for_check=True)
+        model = judge.fit_for_check(given.rows, settings, listener)
+        return judge.against_themselves(model, given.rows, _claims(given, regions), regions)
+    rows = trusted.rows
     settings = Settings.of(trusted.options, for_check=True)
     model, claims = judge.fit_for_check(rows, settings, listener), _claims(given, regions)
     sites = Sites.of(settings.metric, rows.coordinates, rows.groups, _claims(trusted, regions))
@@ -100,8 +159,7 @@ def _regions(given: Given, trusted: Given | None, call: Check) -> RegionColumns:
 
 
 def _claims(given: Given, regions: RegionColumns) -> list[Ints]:
-    table = given.reading and given.reading.table
-    if not isinstance(table, Frame):
+    if (table := _table_of(given)) is None:
         return []
     return [
         vocabulary.claims(table.repetitive_texts(table.column(name, "regions")))
@@ -122,7 +180,7 @@ def _are_accepted(given: Given, frame: pd.DataFrame, accepted: pd.DataFrame) -> 
     return np.isin(hashed(ours, 0), hashed(theirs, 1))
 
 
-def _with_verdicts(rows: pd.DataFrame, failures: rules.Failures) -> pd.DataFrame:
+def _with_verdicts(rows: pd.DataFrame, failures: Failures) -> pd.DataFrame:
     repairs = [None if np.isnan(point[0]) else tuple(point) for point in failures.repairs.tolist()]
     verdicts = {
         "problem": np.array(PROBLEMS, object)[failures.problems],

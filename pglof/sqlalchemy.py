@@ -117,6 +117,9 @@ def _bound(value: Any, sql_type: str) -> sa.ColumnElement[Any]:
         return _regclass(value)
     if isinstance(value, sa.SelectBase):
         return sa.cast(_QueryText(value), sa.Text())
+    if sql_type == "float8[]" and isinstance(value, sa.SQLColumnExpression):
+        # It may be one of pgvector's types, which have no cast to this one, and need none.
+        return cast(sa.ColumnElement[Any], value)
     if value is not None and not isinstance(value, sa.SQLColumnExpression):
         if sql_type == "text":
             value = str(value)

@@ -1,6 +1,8 @@
 """LOF by brute force, row by row from the definitions. It shares no code with pglof."""
 
+import itertools
 import math
+import statistics
 from collections import defaultdict
 from fractions import Fraction
 from types import SimpleNamespace
@@ -13,10 +15,15 @@ RADIUS = 6_371_008.8
 def usable(point, metric):
     if any(x is None or not math.isfinite(x) for x in point):
         return False
+    if metric == "cosine":
+        return any(point)
     return metric != "haversine" or (abs(point[0]) <= 90 and -180 <= point[1] <= 360)
 
 
 def canonical(point, metric):
+    if metric == "cosine":
+        parts = (math.frexp(x / max(map(abs, point))) for x in point)
+        return tuple(math.ldexp(round(digits * 2**40), power - 40) for digits, power in parts)
     if metric != "haversine":
         return tuple(float(x) for x in point)
     latitude, longitude = point
@@ -26,6 +33,9 @@ def canonical(point, metric):
 
 def distances(points, others, metric):
     a, b = np.array(points, np.longdouble)[:, None], np.array(others, np.longdouble)[None]
+    if metric == "cosine":
+        a, b = (each / np.sqrt((each**2).sum(axis=2, keepdims=True)) for each in (a, b))
+        return (((a - b) ** 2).sum(axis=2) / 2).astype(float)
     if metric != "haversine":
         return np.sqrt(((a - b) ** 2).sum(axis=2)).astype(float)
     degree = np.arctan(np.longdouble(1)) / 45
@@ -75,6 +85,7 @@ def density(method, kd, to_rows, members, kds):
     spread = {
         "lof": lambda: mean(max(kds[o], to_rows[o]) for o in members),
         "simplified": lambda: kd,
+        "knn": lambda: kd,
         "loop": lambda: math.sqrt(mean(to_rows[o] ** 2 for o in members)),
     }[method]()
     return 1 / spread if spread else math.inf
@@ -90,8 +101,8 @@ def score_group(points, new, k, k_max, metric, duplicates, method, scale, compon
     """(lof, k_distance, lrd, k, neighbours) for each point and then each new one, or None."""
     rows = sorted(set(points)) if duplicates == "collapse" else points
     everyone = rows + new
-    places, sizes = np.array(everyone), [RADIUS] * len(everyone)
-    if metric != "haversine":
+    places, sizes = np.array(everyone), [400 if metric == "cosine" else RADIUS] * len(everyone)
+    if metric == "euclidean":
         places, sizes = transform(rows, scale, components)(everyone)
     table = distances(places, places[: len(rows)], metric)
     if components:
@@ -123,6 +134,8 @@ def score_group(points, new, k, k_max, metric, duplicates, method, scale, compon
         if method == "loop":
             norm = 2 * math.sqrt(mean(e * e for e in lofs[: len(rows)])) * math.sqrt(2)
             lofs = [math.erf(e / norm) if norm else float(e > 0) for e in lofs]
+        if method == "knn":
+            lofs = [kd / statistics.median(kds[: len(rows)]) for kd in kds]
         for p in range(len(everyone)):
             reach = [(rows[o], table[p][o], max(table[p][o], kds[o])) for o in near[p]]
             tried[p].append((lofs[p], kds[p], lrds[p], each, reach))
@@ -193,6 +206,103 @@ def lof(
         is_outlier=flags[part],
         neighbors=neighbors[part],
     )
+
+
+def skew(numbers):
+    centre = mean(numbers)
+    variance = mean((x - centre) ** 2 for x in numbers)
+    return abs(mean((x - centre) ** 3 for x in numbers)) / variance**1.5
+
+
+def score_values(points, values, new, new_values, k, metric, duplicates, scale):
+    """(score, k_distance, neighbours) for each of one group's rows, and then each new one."""
+    found = score_group(points, new, k, None, metric, duplicates, "lof", scale, None)
+    if found[0] is None:
+        return found
+    levels = [*values, *new_values]
+    if min(values) > 0 and len(set(values)) > 2:
+        logs = [math.log(max(value, 1e-130)) for value in levels]
+        levels = logs if skew(logs[: len(values)]) < skew(values) - 1e-9 else levels
+    there = defaultdict(list)
+    for row, point in enumerate(points):
+        there[point].append(row)
+
+    def median_around(p, numbers):
+        piles = [there[point] for point in {entry[0] for entry in found[p][4]}]
+        if duplicates == "collapse":
+            return statistics.median(statistics.median(numbers[o] for o in pile) for pile in piles)
+        return statistics.median(numbers[o] for pile in piles for o in pile if o != p)
+
+    residuals = [abs(level - median_around(p, levels)) for p, level in enumerate(levels)]
+    overall = mean(residuals[: len(values)])
+    scores = [
+        r and r / mean([median_around(p, residuals), overall or r / (len(values) + 1)])
+        for p, r in enumerate(residuals)
+    ]
+    return [(score, each[1], each[4]) for score, each in zip(scores, found, strict=True)]
+
+
+def value_scores(
+    points,
+    values,
+    k=None,
+    metric="euclidean",
+    *,
+    duplicates="distinct",
+    threshold=None,
+    contamination=None,
+    partition_by=None,
+    scale=None,
+    first_new=None,
+):
+    """As `lof`, under value_column. Any rows from `first_new` on are new, and are the result."""
+    count = len(points) if first_new is None else first_new
+    groups = defaultdict(list)
+    for row, (point, value) in enumerate(zip(points, values, strict=True)):
+        if usable(point, metric) and usable([value], "euclidean"):
+            groups[partition_by[row] if partition_by else None].append(row)
+    stages, flags = np.full((3, len(points)), math.nan), np.zeros(len(points), bool)
+    neighbors = [[] for _ in points]
+    for members in groups.values():
+        old = sum(row < count for row in members)
+        places = [canonical(points[row], metric) for row in members]
+        numbers = [float(values[row]) for row in members]
+        given = (places[:old], numbers[:old], places[old:], numbers[old:])
+        found = score_values(*given, k, metric, duplicates, scale) if old else [None]
+        if found[0] is not None:
+            limit = 5 if threshold is None else threshold
+            rule = flag_rule([f[0] for f in found[:old]], limit, contamination, "lof")
+            for row, (score, kd, near) in zip(members, found, strict=True):
+                stages[:2, row], flags[row], neighbors[row] = (score, kd), rule(score), near
+    part = slice(first_new, None)
+    return SimpleNamespace(
+        lof=stages[0, part],
+        k_distance=stages[1, part],
+        lrd=stages[2, part],
+        is_outlier=flags[part],
+        neighbors=neighbors[part],
+    )
+
+
+def jumps(points, times, metric, max_speed, least_seconds, trusted=()):
+    """The fixes of one short track that go, found by trying every choice of them.
+
+    The fixes are in order of time. Gives None if no choice leaves every step slow enough.
+    """
+    table, count = distances(points, points, metric), len(points)
+    loose = [at for at in range(count) if at not in trusted]
+    for size in range(min(len(loose), count - 1) + 1):
+        ways = []
+        for gone in itertools.combinations(loose, size):
+            kept = [at for at in range(count) if at not in gone]
+            steps = list(itertools.pairwise(kept))
+            if max(np.diff([-1, *kept, count])) <= 11 and all(
+                table[a, b] <= max_speed * max(times[b] - times[a], least_seconds) for a, b in steps
+            ):
+                ways.append((math.fsum(table[step] for step in steps), [-at for at in gone]))
+        if ways:
+            return [-at for at in min(ways)[1]]
+    return None
 
 
 def assert_agree(actual, expected):

@@ -38,11 +38,13 @@ def options(rng, local=False):
     """Any options that go together. `local` leaves out those that depend on the whole table."""
     chosen = {
         "k": int(rng.integers(1, 6)),
-        "metric": str(rng.choice(["haversine", "euclidean"])),
+        "metric": str(rng.choice(["haversine", "euclidean", "cosine"], p=[0.42, 0.42, 0.16])),
         "duplicates": str(rng.choice(["distinct", "collapse", "keep"])),
-        "method": str(rng.choice(["lof", "lof", "simplified", "lof" if local else "loop"])),
+        "method": str(
+            rng.choice(["lof", "lof", "simplified", *([] if local else ["loop", "knn"])])
+        ),
     }
-    if chosen["method"] == "loop" and chosen["duplicates"] == "keep":
+    if chosen["method"] in ("loop", "knn") and chosen["duplicates"] == "keep":
         chosen["duplicates"] = "distinct"
     if rng.random() < 0.3:
         chosen["k_max"] = chosen["k"] + int(rng.integers(4))
@@ -56,3 +58,40 @@ def options(rng, local=False):
     if "k_max" not in chosen and chosen["k"] == 5:
         chosen["k"] = None
     return chosen
+
+
+def values(rng, count):
+    """Prices, readings about zero, counts that tie, or a constant; and a few that are missing."""
+    drawn = [
+        np.exp(rng.normal(size=count)) * 1000,
+        rng.normal(size=count) * rng.choice([1, 1e6]),
+        rng.poisson(2, count).astype(float),
+        np.where(rng.random(count) < 0.03, 9.0, 4.0),
+    ][rng.integers(4)]
+    drawn[rng.random(count) < 0.03] = rng.choice([np.nan, np.inf])
+    return drawn
+
+
+def value_options(rng):
+    chosen = options(rng)
+    chosen["k"] = chosen["k"] and chosen["k"] * int(rng.choice([1, 1, 4]))
+    if "contamination" not in chosen:
+        chosen["threshold"] = rng.choice([None, 2.5123])
+    return {name: value for name, value in chosen.items() if name not in ("method", "k_max")}
+
+
+def voyages(rng, things, fixes, start=(52, 4)):
+    """Columns thing, seconds, lat and lon, in order of time. Things wander, rest and fall silent.
+
+    They go at up to 10 m/s, and report about once a minute.
+    """
+    gaps = rng.choice([0, 30, 60, 90, 20_000], (things, fixes), p=[0.03, 0.2, 0.6, 0.165, 0.005])
+    heading = np.cumsum(rng.normal(size=gaps.shape) * 0.2, axis=1) + rng.random((things, 1)) * 7
+    is_moving = (rng.random((things, fixes // 25 + 1)) < 0.7).repeat(25, axis=1)[:, :fixes]
+    degrees = np.minimum(gaps, 90) * rng.uniform(7, 10, gaps.shape) * is_moving / 111_195
+    lat = np.cumsum(degrees * np.sin(heading), axis=1) + start[0] + rng.normal(size=(things, 1)) / 9
+    lon = np.cumsum(degrees * np.cos(heading) / np.cos(np.radians(lat)), axis=1) + start[1]
+    jitter = rng.normal(size=(2, things, fixes)) * 2e-5
+    seconds = np.cumsum(gaps, axis=1) + 1.7e9
+    places = (lat + jitter[0], (lon + jitter[1] + 180) % 360 - 180)
+    return np.arange(things).repeat(fixes), seconds.ravel(), *(each.ravel() for each in places)

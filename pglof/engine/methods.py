@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from pglof.engine import stages
-from pglof.engine.runtime.indexing import ranked
+from pglof.engine.runtime.indexing import offsets, ranked
 from pglof.engine.runtime.kernels import Floats, Index, Ints, kernel
 from pglof.engine.runtime.resources import resources
 from pglof.engine.runtime.threads import in_parallel
@@ -99,8 +99,35 @@ class Loop(Method):
         in_parallel(lambda lo, hi: _probabilities(scores, norms, groups, lo, hi), len(scores))
 
 
-LOF = Method()
-METHODS = {method.name: method for method in (LOF, Simplified(), Loop())}
+class Knn(Simplified):
+    """The k-distance (Ramaswamy, Rastogi and Shim 2000), as a multiple of the group's median."""
+
+    name = "knn"
+    is_local = False
+    allows_zero_distance = False
+
+    def score(self, near: Neighborhoods, kd_p: Floats, lrd_p: Floats, lrd_o: Floats) -> Floats:
+        return kd_p.copy()
+
+    def norms(self, scores: Floats, copies: Ints, groups: Index, group_count: int) -> Floats:
+        """The median over each group's rows."""
+        norms = np.zeros((group_count, scores.shape[1]))
+        filled = np.flatnonzero(np.bincount(groups, minlength=group_count))
+        for column in range(scores.shape[1]):
+            resources().check()
+            order, bounds = ranked(scores[:, column], groups, group_count)
+            rows_before = offsets(copies[order])
+            ends = rows_before[bounds[filled]] + rows_before[bounds[filled + 1]]
+            middle = rows_before.searchsorted([(ends - 1) // 2, ends // 2], "right") - 1
+            norms[filled, column] = scores[order[middle], column].mean(axis=0)
+        return norms
+
+    def normalize(self, scores: Floats, norms: Floats, groups: Index) -> None:
+        scores /= norms[groups]
+
+
+LOF, KNN = Method(), Knn()
+METHODS = {method.name: method for method in (LOF, Simplified(), Loop(), KNN)}
 
 
 @kernel

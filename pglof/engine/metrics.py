@@ -1,29 +1,30 @@
 """The metrics. Each turns coordinates into points, and a search's results into its own distances.
 
 Every search is Euclidean, and compares squared distances. A metric only has to embed its
-coordinates as points whose Euclidean distances rank neighbours as it does. For haversine those
-are unit vectors, since a longer chord always spans a longer arc.
+coordinates as points whose Euclidean distances rank neighbours as it does. For haversine and
+cosine those are unit vectors, since a longer chord always spans a wider angle.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine.runtime.kernels import Floats, Ints, kernel, step
-from pglof.engine.runtime.threads import in_parallel
+from pglof.engine.runtime.threads import in_parallel, rows_at_once
 
 EARTH_RADIUS = 6_371_008.8
 # For coordinates between these, a squared distance neither overflows nor rounds to zero.
 LARGEST = 1e150
 SMALLEST = 1e-130
 
-# Whether a row's coordinates can be used, and if not, why.
-SCORABLE, MISSING, OUT_OF_RANGE = 0, 1, 2
+# Whether a row can be used, and if not, why. NO_VALUE is for a column beside the coordinates.
+SCORABLE, MISSING, OUT_OF_RANGE, NO_VALUE = CAUSES = range(4)
 Causes: TypeAlias = NDArray[np.int8]
 # Given places in an array of distances, the points at the two ends of each of those distances.
 Ends: TypeAlias = Callable[[Ints], tuple[Floats, Floats]]
@@ -33,6 +34,9 @@ _SINE = tuple((-1) ** n / math.factorial(2 * n + 1) for n in range(8, 0, -1))
 _COSINE = tuple((-1) ** n / math.factorial(2 * n) for n in range(9, 0, -1))
 # Below this squared chord, about 640 km, a short series gives the arc to the last digit.
 _SHORT = 0.01
+# A direction keeps this many bits of each coordinate. Multiplying a vector by a number changes its
+# last bits, and must not give it a location of its own.
+_DIRECTION_BITS = 40
 
 
 class Metric:
@@ -54,13 +58,14 @@ class Metric:
         """Each row as a point to search, and whether it is SCORABLE, MISSING or OUT_OF_RANGE."""
         count, dimensions = coordinates.shape
         points, cause = np.empty((count, self.width(dimensions))), np.empty(count, np.int8)
-        in_parallel(lambda lo, hi: self._embed(coordinates, points, cause, lo, hi), count)
+        work = partial(self._embed, coordinates, points, cause)
+        in_parallel(work, count, rows_at_once(dimensions))
         return points, cause
 
     def sizes(self, points: Floats) -> Floats:
         """For each point, the distance that its rounding errors are relative to."""
         norms = np.empty(len(points))
-        in_parallel(lambda lo, hi: _norms(points, norms, lo, hi), len(points))
+        in_parallel(partial(_norms, points, norms), len(points), rows_at_once(points.shape[1]))
         return norms
 
     def sizes_between_points(self, sizes: Floats) -> Floats:
@@ -74,6 +79,10 @@ class Metric:
     def from_squares(self, squares: Floats, ends: Ends) -> None:
         """Turn squared distances between points into this metric's distances, in place."""
         np.sqrt(squares, out=squares)
+
+    def along(self, starts: Floats, ends: Floats, shares: Floats) -> Floats:
+        """The coordinates at these shares of the shortest ways between points."""
+        return starts + shares[:, None] * (ends - starts)
 
     def spoken(self, distance: float) -> str:
         """A distance as a sentence gives it."""
@@ -111,6 +120,14 @@ class Haversine(Metric):
             long = np.flatnonzero(squares < 0)
             _long_arcs(squares, long, *ends(long))
 
+    def along(self, starts: Floats, ends: Floats, shares: Floats) -> Floats:
+        """To seven decimals, which is a centimetre."""
+        turn = 2 * np.arctan2(*(np.linalg.norm(a, axis=1) for a in (starts - ends, starts + ends)))
+        # Each end's weight is in proportion to the sine of the angle to the other end.
+        first, second = (part * np.sinc(part * turn / np.pi) for part in (1 - shares, shares))
+        x, y, z = starts.T * first + ends.T * second
+        return np.degrees([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)]).T.round(7) + 0.0
+
     def spoken(self, distance: float) -> str:
         if distance >= 1000:
             return super().spoken(distance / 1000) + " km"
@@ -126,8 +143,34 @@ class Haversine(Metric):
         _unit_vectors(coordinates, points, cause, lo, hi)
 
 
-EUCLIDEAN, HAVERSINE = Metric(), Haversine()
-METRICS = {metric.name: metric for metric in (EUCLIDEAN, HAVERSINE)}
+class Cosine(Metric):
+    """1 - the cosine of the angle between two vectors, which is half the square of their chord."""
+
+    name = "cosine"
+    has_axes = False
+    valid_range = f"the vector is zero, and so has no direction; or {Metric.valid_range}"
+
+    def sizes(self, points: Floats) -> Floats:
+        """It makes ties of distances that only the bits dropped from directions have parted."""
+        return np.full(len(points), 400.0)
+
+    def sizes_between_points(self, sizes: Floats) -> Floats:
+        """With this, a search looks far enough for those ties, however short the chord."""
+        return 1500 * np.sqrt(sizes)
+
+    def between_points(self, distances: Floats) -> Floats:
+        return np.sqrt(2 * distances)
+
+    def from_squares(self, squares: Floats, ends: Ends) -> None:
+        squares /= 2
+
+    def _embed(self, coordinates: Floats, points: Floats, cause: Causes, lo: int, hi: int) -> None:
+        _plain_points(coordinates, points, cause, lo, hi)
+        _directions(points, cause, lo, hi)
+
+
+EUCLIDEAN, HAVERSINE, COSINE = Metric(), Haversine(), Cosine()
+METRICS = {metric.name: metric for metric in (EUCLIDEAN, HAVERSINE, COSINE)}
 
 
 def with_signed_longitudes(coordinates: Floats) -> Floats:
@@ -224,6 +267,31 @@ def _plain_points(coordinates: Floats, points: Floats, cause: Causes, lo: int, h
             huge |= abs(value) > LARGEST
             points[row, axis] = _flushed(value)
         cause[row] = MISSING if missing else OUT_OF_RANGE if huge else SCORABLE
+
+
+@kernel
+def _directions(points: Floats, cause: Causes, lo: int, hi: int) -> None:
+    """Make unit vectors of points, in place."""
+    for row in range(lo, hi):
+        # Floats that are not negative are in the order of their bits, which are quicker to compare.
+        point, bits, highest = points[row], points[row].view(np.int64), 0
+        for axis in range(len(point)):
+            highest = max(highest, bits[axis] & 0x7FFF_FFFF_FFFF_FFFF)
+        if cause[row] == SCORABLE and highest == 0:
+            cause[row] = OUT_OF_RANGE
+        if cause[row] != SCORABLE:
+            continue
+        largest, total = np.int64(highest).view(np.float64), 0.0
+        for axis in range(len(point)):
+            # This is Veltkamp's way to round a float to fewer bits.
+            ratio = point[axis] / largest
+            raised = ratio * (2.0 ** (53 - _DIRECTION_BITS) + 1)
+            point[axis] = raised - (raised - ratio)
+        for axis in range(len(point)):
+            total += point[axis] * point[axis]
+        shrinking = 1 / math.sqrt(total)
+        for axis in range(len(point)):
+            point[axis] = _flushed(point[axis] * shrinking)
 
 
 @kernel

@@ -14,6 +14,7 @@ from pglof.engine.scoring.baseline import Baseline, RowScores
 from pglof.engine.scoring.diagnosis import Advisor, Listener
 from pglof.engine.scoring.layout import GroupSizes, Layout, lay_out
 from pglof.engine.scoring.model import Model, bytes_per_row, model_of
+from pglof.engine.scoring.values import ValueModel, score_values
 from pglof.engine.settings import Settings
 from pglof.spec.errors import counted
 
@@ -27,6 +28,7 @@ class Dataset(NamedTuple):
     group_count: int = 1
     is_partitioned: bool = False
     advisor: Advisor = Advisor()
+    values: Floats | None = None  # Those of value_column.
 
     @classmethod
     def whole(cls, name: str, coordinates: Floats) -> Dataset:
@@ -56,6 +58,8 @@ def fit(
     preparing = time.perf_counter() - started
     model = model_of(layout, settings, lean)
     model.seconds[0] += preparing
+    if rows.values is not None:
+        model = score_values(model, rows.values)
     if listener is not None and not must_score:
         diagnosis.notice_misread(
             rows.coordinates, settings.metric, rows.name, rows.advisor, listener
@@ -77,7 +81,7 @@ def prepare(rows: Dataset, settings: Settings, must_score: bool = True) -> Layou
     count, dimensions = rows.coordinates.shape
     what = f"scoring {counted(count, 'row')} at k = {settings.ks[-1]}"
     resources().plan(count * bytes_per_row(dimensions, settings), what)
-    layout = lay_out(rows.coordinates, rows.groups, rows.group_count, settings)
+    layout = lay_out(rows.coordinates, rows.values, rows.groups, rows.group_count, settings)
     if must_score:
         diagnosis.refuse_unusable(layout, rows.name, rows.advisor)
     return layout
@@ -96,7 +100,11 @@ def predict(trusted: Baseline, rows: Dataset, listener: Listener) -> RowScores:
 
     The rows' groups are numbered as the baseline's are, with -1 for a group that it lacks.
     """
-    scores = baseline.predict(trusted, rows.coordinates, rows.groups)[0]
+    if isinstance(trusted, ValueModel):
+        assert rows.values is not None
+        scores = trusted.compare(rows.coordinates, rows.values, rows.groups).scores
+    else:
+        scores = baseline.predict(trusted, rows.coordinates, rows.groups)[0]
     unscored = diagnosis.count_causes(scores.cause[np.isnan(scores.lof)])
     diagnosis.warn_unscored(len(rows.groups), unscored, rows.name, rows.advisor, listener)
     return scores

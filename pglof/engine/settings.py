@@ -17,6 +17,8 @@ from pglof.spec.options import DEFAULT_K, FEWEST_LOCATIONS, MAX_GRID, Options
 from pglof.spec.wording import spelled
 
 _Count = TypeVar("_Count", int, Ints)
+# Values vary more than densities do, so their default threshold is higher.
+VALUE_THRESHOLD = 5.0
 
 
 @dataclass(frozen=True)
@@ -33,22 +35,28 @@ class Settings:
     contamination: float | None
     scale: str | None
     components: int | None
+    value_column: str | None
 
     @classmethod
     def of(cls, options: Options, for_check: bool = False) -> Settings:
-        """By default, a check has a higher threshold, and counts a pile of rows as one."""
+        """By default, a check has a higher threshold, and counts a pile of places as one."""
         method = METHODS[options.method] if options.method else LOF
         usual = method.check_threshold if for_check else method.threshold
+        duplicates = "collapse" if for_check else "distinct"
+        if options.value_column is not None:
+            _refuse_with_values(options)
+            usual, duplicates = usual if for_check else VALUE_THRESHOLD, "distinct"
         settings = cls(
             ks=_ks(options.k or DEFAULT_K, options.k_max),
             adapts_k=options.k is None and options.k_max is None,
             metric=METRICS[options.metric] if options.metric else EUCLIDEAN,
-            duplicates=options.duplicates or ("collapse" if for_check else "distinct"),
+            duplicates=options.duplicates or duplicates,
             method=method,
             threshold=usual if options.threshold is None else options.threshold,
             contamination=options.contamination,
             scale=options.scale,
             components=options.components,
+            value_column=options.value_column,
         )
         settings._refuse_conflicts()
         return settings
@@ -61,7 +69,7 @@ class Settings:
     @property
     def is_local(self) -> bool:
         """Whether a score depends only on the rows near it."""
-        return self.method.is_local and not self.fits_space
+        return self.method.is_local and not self.fits_space and self.value_column is None
 
     @property
     def too_few(self) -> str:
@@ -112,6 +120,15 @@ class Settings:
 def half(locations: _Count) -> _Count:
     """The largest k at which rows can stand out. Nearer the whole count, all scores approach 1."""
     return (locations - 1) // 2
+
+
+def _refuse_with_values(options: Options) -> None:
+    for name in ("method", "k_max"):
+        if getattr(options, name) is not None:
+            raise LofError(
+                f"{name} cannot be used with value_column",
+                f"Leave {name} out: a value has a score of its own, at one k.",
+            )
 
 
 def _ks(k: int, k_max: int | None) -> tuple[int, ...]:

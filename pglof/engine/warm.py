@@ -10,6 +10,7 @@ from pglof.engine.analysis import explanation
 from pglof.engine.checking import judge, rules
 from pglof.engine.checking.claims import Vocabulary
 from pglof.engine.checking.evidence import RegionColumns
+from pglof.engine.checking.track_rules import Fixes, TrackCheck
 from pglof.engine.methods import METHODS
 from pglof.engine.metrics import EUCLIDEAN, HAVERSINE, METRICS, with_signed_longitudes
 from pglof.engine.pipeline import Dataset, fit
@@ -20,8 +21,9 @@ from pglof.engine.runtime.runs import Runs
 from pglof.engine.scoring import baseline
 from pglof.engine.scoring.model import Model
 from pglof.engine.scoring.ranking import most_outlying_first
+from pglof.engine.scoring.values import ValueModel
 from pglof.engine.search.neighbors import nearest
-from pglof.engine.search.product_search import search_products
+from pglof.engine.search.shortlist import ranks_of
 from pglof.engine.settings import Settings
 from pglof.engine.texts import printing, scanning
 from pglof.engine.texts.column import Texts
@@ -31,6 +33,7 @@ from pglof.engine.tiles.directory import Directory
 from pglof.engine.tiles.parts import Sheet
 from pglof.engine.tiles.tile_cache import Tiles
 from pglof.engine.tiles.tile_search import TileBaseline
+from pglof.engine.tiles.value_slots import by_value
 from pglof.spec.options import Options
 
 
@@ -62,6 +65,12 @@ def warm() -> None:
     model = judge.fit_for_check(rows, settings)
     rules.check(judge.against_themselves(model, rows, claims, columns))
 
+    fixes = Fixes(points, groups, np.arange(400.0))
+    TrackCheck(HAVERSINE, fixes, None, 1.0).failures("time", (), None)
+    valued = fit(rows._replace(values=rng.random(400)), Settings.of(Options(value_column="value")))
+    assert isinstance(valued, ValueModel)
+    by_value(valued)
+
     scanning.plain_numbers(zones)
     scanning.scan(zones, reads_commas=True)
     none = np.zeros(2, np.bool_)
@@ -71,8 +80,8 @@ def warm() -> None:
     # These are so wide that the tree is built level by level.
     wide = Dataset.whole("the warm-up", rng.random((400, 800)))
     layout = fit(wide, Settings.of(Options(k=3, scale="minmax"))).layout
-    queries = (wide.coordinates[:2], wide.groups[:2], layout.size)
-    nearest(layout.forest, *queries, 3, EUCLIDEAN, search_products)
+    nearest(layout.forest, layout.forest.points, layout.groups, layout.size, 3, EUCLIDEAN, True)
+    ranks_of(points)
 
 
 def _as_tiles(model: Model, addresses: Ints) -> Tiles:

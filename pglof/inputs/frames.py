@@ -13,12 +13,15 @@ import numpy as np
 from pglof.engine.metrics import EUCLIDEAN
 from pglof.engine.runtime.decimals import as_printed
 from pglof.engine.runtime.kernels import Floats, Index
+from pglof.engine.scoring.diagnosis import Listener
 from pglof.engine.texts.column import Texts
 from pglof.inputs.points import Labels, coordinates_of, groups_of
 from pglof.spec.errors import BAD_DATA, LofError
+from pglof.tabular import times
 from pglof.tabular.advice import Advice
 from pglof.tabular.converting import Converter
 from pglof.tabular.deciding import refuse_dimensions
+from pglof.tabular.numbers import read_as_numbers
 from pglof.tabular.reading import Form, Reading
 from pglof.tabular.systems import System, angles_in
 from pglof.tabular.tables import SAMPLE_ROWS, Kind, Table
@@ -91,6 +94,28 @@ class Frame(Table[FrameColumn]):
         )
         return Texts.of([*map(_text, whole), None])[codes]
 
+    def seconds(self, name: str, listener: Listener) -> Floats:
+        """A column of times, with NaN where a row has none. Without a zone, a time is in UTC."""
+        column, pandas = self.column(name, "time_column"), sys.modules["pandas"]
+        series = self._series(column)
+        if times.holds_numbers(self, column):
+            numbers = self.coordinates(read_as_numbers(self, column))[0]
+            return times.in_seconds(numbers.ravel(), column.name, listener)
+        if column.kind is Kind.TEXT:
+            series = series.astype("string")
+            series = series.where(series.str.match(times.DATE, na=False))
+        if series.dtype.kind != "m":
+            series = pandas.to_datetime(series, utc=True, errors="coerce", format="mixed")
+            series = series - pandas.Timestamp(0, tz="UTC").as_unit(series.dt.unit)
+        return _floats(series.dt.total_seconds())
+
+    def first_ranks(self, column: FrameColumn, count: int) -> Floats:
+        """For the first rows, numbers that are in the order of their values, or NaN."""
+        series = self._series(column).head(count)
+        series = series if column.kind in (Kind.NUMBER, Kind.TIME) else series.astype("string")
+        codes = series.factorize(sort=True)[0]
+        return np.where(codes < 0, np.nan, codes)
+
     def groups(self, columns: Sequence[FrameColumn]) -> tuple[Index, Labels | None]:
         """As `groups_of`, which is given just one row of each group."""
         codes = np.zeros(len(self.frame), np.int64)
@@ -124,6 +149,8 @@ def _kind_of(series: Any) -> Kind:
         return Kind.SHAPE
     if series.dtype.kind in "iufb":
         return Kind.NUMBER
+    if series.dtype.kind in "mM":
+        return Kind.TIME
     if series.dtype.kind not in "OU":
         return Kind.OTHER
     # Finding the gaps of a whole column is slow, and its first rows nearly always tell.

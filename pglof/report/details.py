@@ -19,7 +19,11 @@ def explain(overview: Overview, rows: Picked) -> tuple[list[dict[str, Any]], Pic
     found = overview.explanations(rows)
     listed = [each.locations[:NEIGHBORS] for each in found]
     locations = np.unique(np.concatenate([np.empty(0, np.int64), *listed]))
-    names = overview.source.coordinates.axis_names
+    names, neighbors = overview.source.coordinates.axis_names, overview.scored.rows_at(locations)
+    for at, (each, nearest) in enumerate(zip(found, listed, strict=True)):
+        if each.shares is not None:
+            theirs = neighbors.coordinates[np.searchsorted(locations, nearest)]
+            found[at] = each.naming_columns(names, rows.coordinates[at], theirs)
     details: list[dict[str, Any]] = [
         {
             "summary": each.summary,
@@ -34,7 +38,7 @@ def explain(overview: Overview, rows: Picked) -> tuple[list[dict[str, Any]], Pic
     for detail, verdict in zip(details, overview.problems(rows), strict=True):
         if verdict:
             detail["problem"], detail["hint"] = verdict
-    return details, overview.scored.rows_at(locations)
+    return details, neighbors
 
 
 def _contributions(names: list[str], shares: NDArray[np.float64] | None) -> list[tuple[str, float]]:

@@ -22,7 +22,7 @@ class Projection:
         self._overview, self._settings = overview, overview.source.settings
         self._names = names = overview.source.coordinates.axis_names
         if len(names) > FEW:
-            self._fit(examples if len(examples) > 1 else np.zeros((2, len(names))))
+            self._fit(overview.points(examples) if len(examples) > 1 else np.zeros((2, len(names))))
 
     def describe(self) -> dict[str, Any]:
         names, settings = self._names, self._settings
@@ -42,8 +42,7 @@ class Projection:
         """The coordinates where they are few, or else their first two components."""
         if len(self._names) <= FEW:
             return coordinates
-        usable = self._overview.are_usable(coordinates)[:, None]
-        centered = np.where(usable, coordinates, np.nan) - self._center
+        centered = self._overview.points(coordinates) - self._center
         return np.asarray(centered / self._spread @ self._axes)
 
     def _fit(self, examples: Floats) -> None:

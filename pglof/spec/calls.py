@@ -6,6 +6,7 @@ last base first. So Predict(WithOptions, _Point) is (source, point, the options,
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, ClassVar, NamedTuple
@@ -21,6 +22,8 @@ from pglof.spec.problems import PROBLEMS, problem_names
 Relation = Any
 # The names and values of a session's settings.
 Session = dict[str, str]
+# The options that mean something in a check of tracks.
+_OF_TRACKS = ("columns", "metric", "id_column", "partition_by")
 
 
 class Query(NamedTuple):
@@ -205,6 +208,20 @@ class Predict(WithOptions, _Point):
 
 
 @dataclass(frozen=True)
+class PredictText(Predict):
+    """The same call, which SQL overloads for a point that is written as [1, 2, 3]."""
+
+    point: Any = field(default=None, metadata=_positional("text", "One new point."))
+
+
+@dataclass(frozen=True)
+class PredictVector(Predict):
+    """The same call, which SQL overloads so that pgvector's types need no cast."""
+
+    point: Any = field(default=None, metadata=_positional("anynonarray", "One new vector."))
+
+
+@dataclass(frozen=True)
 class PredictAll(WithOptions, _Candidates):
     """The columns of lof_scores, for each row of `candidates` as a new point."""
 
@@ -260,6 +277,14 @@ class Checking(_Scope):
     accepted: Relation | None = field(
         default=None, metadata=declared("regclass", "A relation of reviewed rows, which pass.")
     )
+    time_column: str | None = field(
+        default=None,
+        metadata=declared("text", "Take the rows as fixes of moving things, at these times."),
+    )
+    max_speed: float | None = field(
+        default=None,
+        metadata=declared("float8", "A faster step is a jump, in metres a second (found)."),
+    )
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -267,6 +292,26 @@ class Checking(_Scope):
             object.__setattr__(self, "ignore", problem_names(self.ignore))
         if self.regions is not None:
             object.__setattr__(self, "regions", column_names("regions", self.regions))
+        if self.max_speed is not None:
+            object.__setattr__(self, "max_speed", self._checked_speed())
+        if self.time_column is not None:
+            self._refuse_with_tracks()
+
+    def _checked_speed(self) -> float:
+        speed: float = checked("max_speed", self.max_speed, Kind("float8", ""))
+        if not 0 < speed < math.inf:
+            raise LofError(f"max_speed must be a finite number over 0, not {speed:g}")
+        if self.time_column is None:
+            raise LofError("max_speed needs time_column", "Name the column of each row's time.")
+        return speed
+
+    def _refuse_with_tracks(self) -> None:
+        given = [*self.given(), *(["regions"] if self.regions else [])]
+        if unused := [name for name in given if name not in _OF_TRACKS]:
+            raise LofError(
+                f"{unused[0]} cannot be used with time_column",
+                f"Leave {unused[0]} out: a fix is judged by its speed, which max_speed limits.",
+            )
 
 
 @dataclass(frozen=True)
@@ -344,5 +389,6 @@ CALLS: dict[str, type[Call]] = {
         *(Check, Assert, Track, Refresh, Untrack),
     )
 }
-# Those, and the calls that users do not make themselves.
+OVERLOADS: tuple[type[Call], ...] = (ExplainInteger, PredictText, PredictVector)
+# The public calls, and those that users do not make themselves.
 EVERY_CALL: dict[str, type[Call]] = {**CALLS, CheckRows.function: CheckRows}

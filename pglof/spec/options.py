@@ -45,18 +45,28 @@ class Options:
 
     k: int | None = _option("integer", f"Neighbours to compare with ({DEFAULT_K}, or less if few).")
     columns: Sequence[str] | None = _option("text[]", "Coordinate columns (found by name or type).")
-    metric: str | None = _option("text", "Distance (from the columns).", "haversine", "euclidean")
+    metric: str | None = _option(
+        "text", "Distance (from the columns).", "haversine", "euclidean", "cosine"
+    )
     id_column: str | None = _option("text", "Column that names a row (the primary key).")
     k_max: int | None = _option("integer", "Take each row's largest score over k..k_max.")
     duplicates: str | None = _option(
         "text", "How rows at one location count (distinct).", "distinct", "collapse", "keep"
     )
-    method: str | None = _option("text", "The score (lof).", "lof", "simplified", "loop")
-    threshold: float | None = _option("float8", "Flag scores over this (2; 0.9 for loop).")
+    method: str | None = _option("text", "The score (lof).", "lof", "simplified", "loop", "knn")
+    threshold: float | None = _option(
+        "float8", "Flag scores over this (2; 0.9 for loop; 5 for values)."
+    )
     contamination: float | None = _option("float8", "Flag this share of the rows instead.")
     partition_by: Sequence[str] | None = _option("text[]", "Score each group apart.")
     scale: str | None = _option("text", "Scale each column.", "minmax", "standard", "robust")
     components: int | None = _option("integer", "Keep this many principal components.", least=1)
+    # It goes only by name, so that in SQL it follows the arguments that programs pass by position.
+    value_column: str | None = field(
+        default=None,
+        kw_only=True,
+        metadata=declared("text", "Score this number against those of the nearest rows."),
+    )
 
     def __post_init__(self) -> None:
         for option in fields(Options):

@@ -12,6 +12,7 @@ PROBLEMS = (
     "too_few_points",
     "misplaced",
     "wrong_region",
+    "jump",
     "outlier",
     "pile",
 )

@@ -67,6 +67,20 @@ def as_sql(value: Any) -> str:
     return repr(value)
 
 
+def spoken_pair(first: float, second: float) -> tuple[str, str]:
+    """Two numbers as a sentence gives them: short, but with the digits that tell them apart."""
+    for digits in (6, 9, 12):
+        pair = _spoken(first, digits), _spoken(second, digits)
+        if pair[0] != pair[1]:
+            return pair
+    return _spoken(first, 6), _spoken(second, 6)
+
+
+def _spoken(number: float, digits: int) -> str:
+    is_whole = 10 ** (digits - 1) <= abs(number) < 1e15
+    return f"{number:,.0f}" if is_whole else f"{number + 0.0:,.{digits}g}"
+
+
 def flag(name: str) -> str:
     return "--" + name.replace("_", "-")
 

@@ -39,7 +39,7 @@ def decide(table: Table[AnyColumn], options: Options, listener: Listener) -> Rea
     if column.kind in (Kind.VECTOR, Kind.INTEGER_ARRAY):
         if asked and asked.is_geographic:
             return _of_whole(table, column, Form.ARRAY, asked)
-        return Reading(table, columns, Form.ARRAY, EUCLIDEAN)
+        return Reading(table, columns, Form.ARRAY, asked or EUCLIDEAN)
     if len(columns) == 1 and column.kind is not Kind.NUMBER:
         reading = _of_one_text(table, column, asked)
         if not options.columns and reading.metric.is_geographic:
@@ -94,7 +94,8 @@ def _of_one_text(
     (sample,) = table.sample([column])
     must_be_points = column.kind is Kind.JSON or (asked and asked.is_geographic)
     if not (must_be_points or contents.holds_points(sample, is_named=True)):
-        return Reading(table, [column], Form.COLUMNS, EUCLIDEAN, (None,), finds_metric=not asked)
+        metric = asked or EUCLIDEAN
+        return Reading(table, [column], Form.COLUMNS, metric, (None,), finds_metric=not asked)
     found = points_in(sample)
     srid = int(min(found.srids[np.flatnonzero(found.srids)[:1]].sum(), 2**31 - 1))
     are_degrees = srid == 4326 or all(map(contents.are_in_range, found.values.T))

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from pglof.engine.metrics import EUCLIDEAN, HAVERSINE, Metric
+from pglof.engine.metrics import COSINE, EUCLIDEAN, HAVERSINE, Metric
 from pglof.engine.scoring.diagnosis import Listener
 from pglof.spec.errors import AMBIGUOUS_COLUMN, NO_COLUMN, WRONG_TYPE, LofError
 from pglof.spec.wording import spelled
@@ -77,6 +77,9 @@ def find(table: Table[AnyColumn], metric: Metric | None, listener: Listener) -> 
 
 
 def _by_name_and_type(table: Table[AnyColumn], metric: Metric | None) -> list[_Candidate]:
+    vectors = [at for at, column in enumerate(table.columns) if column.kind is Kind.VECTOR]
+    if vectors and metric is COSINE:
+        return [_Candidate(_Rank.USUAL, [at]) for at in vectors]
     singles = [at for at, column in enumerate(table.columns) if column.kind in SINGLE]
     titles = [table.columns[at].name for at in singles]
     candidates = []

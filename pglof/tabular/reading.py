@@ -9,7 +9,7 @@ from typing import Generic
 from pglof.engine.metrics import Metric
 from pglof.tabular.names import Axis
 from pglof.tabular.systems import System
-from pglof.tabular.tables import AnyColumn, Table
+from pglof.tabular.tables import AnyColumn, Table, names_of
 
 
 class Form(Enum):
@@ -39,6 +39,15 @@ class Reading(Generic[AnyColumn]):
     compares_spreads: bool = False
     # For spelled points that do not say which coordinate is which: the axis taken to come first.
     first_of_bare: Axis | None = None
+
+    def axis_names(self, dimensions: int) -> list[str]:
+        """A name for each coordinate, to show to users."""
+        if len(self.columns) == dimensions:
+            return names_of(self.columns)
+        name = self.columns[0].name
+        if self.form is not Form.ARRAY:
+            return [f"{name}.{axis}" for axis in "xy"]
+        return [f"{name}[{at}]" for at in range(1, dimensions + 1)]
 
     @property
     def variant(self) -> int:

@@ -17,6 +17,8 @@ SAMPLE_ROWS, SAMPLE_LETTERS = 500, 1000
 
 class Kind(Enum):
     NUMBER = auto()
+    MONEY = auto()
+    TIME = auto()  # A timestamp, a date or an interval.
     TEXT = auto()
     JSON = auto()
     POINT = auto()  # PostgreSQL's own.

@@ -19,7 +19,28 @@ CREATE OR REPLACE FUNCTION @public@.lof_predict(@Predict.arguments@)
 RETURNS float8 LANGUAGE sql STABLE
 RETURN (@Predict.answer@ -> 0 ->> 'lof')::float8;
 
-COMMENT ON FUNCTION @public@.lof_predict IS
+-- A point as pgvector prints it, or as an array is printed.
+CREATE OR REPLACE FUNCTION pglof.as_point(printed text) RETURNS float8[]
+LANGUAGE sql IMMUTABLE PARALLEL SAFE
+RETURN translate(printed, '[]', '{}')::float8[];
+
+-- These two take pgvector's text and its types, whether or not it is installed. The first is also
+-- where a literal with no type goes, which would otherwise fit both of the others. Their bodies name
+-- every schema, since a SET clause would hide the caller's search path from a query.
+CREATE OR REPLACE FUNCTION @public@.lof_predict(@PredictText.arguments@)
+RETURNS float8 LANGUAGE sql STABLE AS @predict_printed@;
+
+CREATE OR REPLACE FUNCTION @public@.lof_predict(@PredictVector.arguments@)
+RETURNS float8 LANGUAGE sql STABLE AS @predict_printed@;
+
+COMMENT ON FUNCTION @public@.lof_predict(@PredictText.types@) IS
+'Scores one new point that is written as [1, 2, 3] or {1, 2, 3}. Takes the options of lof_scores.';
+
+COMMENT ON FUNCTION @public@.lof_predict(@PredictVector.types@) IS
+'Scores one new vector: SELECT lof_predict(''docs_lof'', embedding) FROM drafts.
+Takes the options of lof_scores.';
+
+COMMENT ON FUNCTION @public@.lof_predict(@Predict.types@) IS
 'Scores one new point: SELECT lof_predict(''sites_lof'', ARRAY[48.1, 11.5]), as (latitude, longitude)
 under haversine. partition gives its values of partition_by. Takes the options of lof_scores.';
 

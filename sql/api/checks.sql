@@ -10,7 +10,8 @@ SELECT * FROM lof_check(''staging'', baseline => ''sites_lof''). threshold defau
 baseline is a trusted relation to score against; ignore lists problems to leave out. regions are the
 columns that say where a row belongs, coarsest first (found by name; ''{}'' for none). accepted is a
 relation of reviewed rows, which pass. repair is (latitude, longitude) where one is named.
-Takes the options of lof_scores.';
+With time_column, the rows are fixes of moving things, one to each value of partition_by, and a step
+faster than max_speed (metres a second; found) is a jump. Takes the options of lof_scores.';
 
 -- lof_check with one more column, which casts to the source's row type. dbt stores its failures so.
 CREATE OR REPLACE FUNCTION pglof.check_rows(@CheckRows.arguments@)

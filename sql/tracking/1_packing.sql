@@ -28,6 +28,7 @@ DECLARE
 BEGIN
     RETURN CASE
         WHEN metric = 'euclidean' THEN chord
+        WHEN metric = 'cosine' THEN square / 2
         -- The series adds nothing to so short a chord, and SQL takes its underflow for an error.
         WHEN square < 1e-100 THEN radius * chord
         WHEN square < 0.01 THEN radius * (chord + chord * (

@@ -3,9 +3,11 @@
 import re
 from dataclasses import fields
 
+import numpy as np
 import pytest
 
 from pglof.cli import main
+from pglof.engine.checking.basic_rules import basic_rules
 from pglof.engine.checking.rules import RULES
 from pglof.engine.methods import METHODS
 from pglof.engine.metrics import METRICS
@@ -19,7 +21,8 @@ KINDS = {option.name: option.metadata["kind"] for option in fields(Options)}
 def test_every_choice_has_an_implementation():
     assert set(KINDS["metric"].choices) == set(METRICS)
     assert set(KINDS["method"].choices) == set(METHODS)
-    assert set(PROBLEMS) == set(RULES)
+    basic = basic_rules(METRICS["euclidean"], np.empty((0, 2)), np.empty(0, np.int8), None)
+    assert set(PROBLEMS) == {*basic, *RULES, "jump"}
 
 
 @pytest.mark.parametrize("call", CALLS.values())

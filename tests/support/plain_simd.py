@@ -13,8 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.engine.runtime import simd
-from pglof.engine.runtime.kernels import Floats, Index, step
-from pglof.engine.runtime.simd import LANES, LEAF
+from pglof.engine.runtime.kernels import Floats, Index, Ints, step
+from pglof.engine.runtime.simd import CEILING, LANES, LEAF, NORM, ROWS, SCALE, STRIP
 
 
 @step
@@ -59,8 +59,28 @@ def sift(best: Floats, best_ids: Index, at: int, squares: Floats, ids: Index, ma
 
 
 @step
-def at_most(values: NDArray[np.float32], first: int, limit: np.float32) -> int:
-    mask = 0
-    for lane in range(64):
-        mask |= (values[np.uint64(first + lane)] <= limit) << lane
-    return mask
+def multiply(
+    left: Index,
+    left_terms: NDArray[np.float32],
+    first: int,
+    right: Index,
+    right_terms: NDArray[np.float32],
+    squares: NDArray[np.float32],
+    hits: Ints,
+) -> int:
+    rows = 0
+    for row in range(ROWS):
+        ours, mask = np.uint64(first + row), 0
+        scale, norm = left_terms[SCALE, ours], left_terms[NORM, ours]
+        for lane in range(STRIP):
+            product = 0
+            for pair in range(len(left)):
+                a, b = left[pair, ours], right[pair, lane]
+                product += np.int16(a) * np.int16(b) + (a >> 16) * (b >> 16)
+            twice = (scale + scale) * right_terms[SCALE, lane] * np.float32(product)
+            squares[row, lane] = norm + right_terms[NORM, lane] - twice
+            ceiling = max(left_terms[CEILING, ours], right_terms[CEILING, lane])
+            mask |= (squares[row, lane] < ceiling) << lane
+        hits[row] = mask
+        rows |= (mask != 0) << row
+    return rows

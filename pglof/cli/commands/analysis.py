@@ -11,6 +11,8 @@ from pglof.cli.text import inert
 from pglof.spec.calls import Explain, Predict, Tune
 from pglof.spec.options import TUNED
 
+_OF_NEIGHBORS = ("key", "distance", "copies", "value", "lof")
+
 
 @click.command()
 @dsn_option
@@ -34,8 +36,9 @@ def explain(dsn: str, output: Output, **arguments: Any) -> None:
     (row,) = found
     near, shares = row["neighbors"] or [], row["contributions"] or {}
     names = sorted(shares, key=shares.__getitem__, reverse=True)
+    shown = [name for name in _OF_NEIGHBORS if near and name in near[0]] or ["key"]
     sections = [
-        Table({name: [n[name] for n in near] for name in ("key", "distance", "copies", "lof")}),
+        Table({name: [each[name] for each in near] for name in shown}),
         Table({"column": names, "share": [float(shares[name]) for name in names]}),
     ]
     output.write([inert(row["summary"]), "\n"])
@@ -86,7 +89,7 @@ def predict(
 
 @click.command()
 @dsn_option
-@call_options(Tune, *TUNED)
+@call_options(Tune, *TUNED, "value_column")
 @output_options()
 def tune(dsn: str, output: Output, **arguments: Any) -> None:
     """Choose k and contamination together.

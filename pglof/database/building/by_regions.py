@@ -30,8 +30,8 @@ from pglof.spec.errors import LofError
 
 _SAMPLES_PER_REGION = 400
 WHOLE_TABLE_HINT = (
-    "scale, components and method loop need the whole table in one machine's memory. Track "
-    "without them, or raise the limit with pglof install --max-memory."
+    "scale, components, value_column and the methods loop and knn need the whole table in one "
+    "machine's memory. Track without them, or raise the limit with pglof install --max-memory."
 )
 
 

@@ -18,8 +18,10 @@ from pglof.engine.runtime.indexing import taken
 from pglof.engine.runtime.kernels import Ints
 from pglof.engine.runtime.resources import resources
 from pglof.engine.scoring.model import STAGES
+from pglof.engine.scoring.values import ValueModel
 from pglof.engine.tiles.addresses import NOWHERE
 from pglof.engine.tiles.cutting import TiledModel, addresses_for
+from pglof.engine.tiles.value_slots import by_value
 
 
 def build_in_memory(stored: Generation) -> Outcome:
@@ -29,12 +31,16 @@ def build_in_memory(stored: Generation) -> Outcome:
     MemoryLimitError if the source is too large.
     """
     source, started = stored.source, time.perf_counter()
-    rows = RowReader(source, stored_fields(source)).all()
+    # A location is named by its lowest key, and `by_value` takes that to be its first row's.
+    clause = f"ORDER BY {source.key.order}" if source.values else ""
+    rows = RowReader(source, stored_fields(source)).all(clause)
     resources().plan(80 * len(rows.groups), f"storing the stages of {source.label}")
     former = former_rows(stored, rows.columns)
     reading = time.perf_counter() - started
     model = pipeline.fit(rows.named(source.label), source.settings, source.db, must_score=False)
     model.seconds[0] += reading
+    if isinstance(model, ValueModel):
+        model = by_value(model)
 
     layout = model.layout
     addresses = addresses_for(layout, stored.tracked.tile_size, former and former.addresses)
@@ -51,7 +57,7 @@ def build_in_memory(stored: Generation) -> Outcome:
         outliers = _write_tiles(stored, TiledModel(model, addresses), ids, writing)
         stored.delete("rows", "address", emptied)
         row_table.write_rows(stored, rows.columns, row_addresses, written)
-    placed = int(layout.copies.sum())
+    placed = int(np.count_nonzero(layout.location >= 0))
     return Outcome(len(row_addresses), outliers, [placed] * len(STAGES), model.seconds)
 
 

@@ -13,7 +13,7 @@ from pglof.database.source.source import Source
 from pglof.database.wire.connection import Connection
 from pglof.database.wire.fields import Field
 from pglof.database.wire.results import Answer, Batch, Sent, stretches
-from pglof.engine.checking.rules import Failures
+from pglof.engine.checking.failures import Failures
 from pglof.engine.texts.column import Texts
 from pglof.spec.calls import Assert, Check, CheckRows
 from pglof.spec.columns import SOURCE_ROW

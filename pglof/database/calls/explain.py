@@ -14,21 +14,19 @@ from pglof.spec.errors import NO_ROW, TOO_MANY_ROWS, LofError
 def explain(db: Connection, call: Explain) -> Answer:
     scored = open_scored(db, call.origin, call.options, with_keys=True)
     key = None if call.key is None else str(call.key)
-    coordinates, groups, labels = scored.with_key(key)
-    _expect_one(len(groups), key, scored.source)
-    baseline, places = scored.baseline(labels)
-    found = explanation.explain(baseline, coordinates, places[groups])[0]
+    row = scored.with_key(key)
+    _expect_one(len(row.groups), key, scored.source)
+    baseline, places = scored.baseline(row.labels)
+    found = explanation.explain(baseline, row.coordinates, places[row.groups], row.values)[0]
 
-    columns = (found.distances.tolist(), found.copies.tolist(), found.scores.tolist())
-    neighbors = [
-        {"key": name, "distance": distance, "copies": copies, "lof": lof}
-        for name, distance, copies, lof in zip(
-            scored.keys_at(found.locations), *columns, strict=True
-        )
-    ]
-    shares = None
-    if found.shares is not None:
-        shares = dict(zip(scored.source.coordinates.axis_names, found.shares.tolist(), strict=True))
+    shares, names = None, scored.source.coordinates.axis_names
+    if found.shares is None:
+        keys = scored.keys_at(found.locations)
+    else:
+        keys, theirs, *_ = scored.rows_at(found.locations)
+        shares = dict(zip(names, found.shares.tolist(), strict=True))
+        found = found.naming_columns(names, row.coordinates[0], theirs)
+    neighbors = [{"key": key, **each} for key, each in zip(keys, found.listed(), strict=True)]
     return [
         {
             "lof": found.lof,

@@ -42,6 +42,11 @@ class Overview:
         usable: Mask = self.source.settings.metric.embed(coordinates)[1] == SCORABLE
         return usable
 
+    def points(self, coordinates: Floats) -> Floats:
+        """The rows as the metric sees them, with NaN for those that it cannot use."""
+        points, cause = self.source.settings.metric.embed(coordinates)
+        return np.where((cause == SCORABLE)[:, None], points, np.nan)
+
     def cutoffs(self, rows: Picked) -> Floats:
         """The score above which each row is an outlier."""
         baseline, places = self.scored.baseline(rows.labels)
@@ -54,7 +59,7 @@ class Overview:
 
     def explanations(self, rows: Picked) -> list[Explanation]:
         baseline, places = self.scored.baseline(rows.labels)
-        return explanation.explain(baseline, rows.coordinates, places[rows.groups])
+        return explanation.explain(baseline, rows.coordinates, places[rows.groups], rows.values)
 
     def problems(self, rows: Picked) -> list[tuple[str, str] | None]:
         """The problem and the hint that lof_check gives each row, if it fails."""

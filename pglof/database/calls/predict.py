@@ -22,6 +22,11 @@ from pglof.spec.errors import LofError
 
 def predict(db: Connection, call: Predict) -> Answer:
     trusted = open_scored(db, call.origin, call.options)
+    if trusted.source.values:
+        raise LofError(
+            "a point has no value to compare, so value_column cannot be used with it",
+            "lof_predict_all() scores rows, with their values.",
+        )
     values, columns = call.partition or (), trusted.source.partition
     if len(values) != len(columns):
         raise LofError(

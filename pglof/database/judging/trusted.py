@@ -89,9 +89,8 @@ def _sampled(tiles: Tiles, is_needed: bool) -> Sites:
 def _read_within_limit(scored: StoredSource, claims: list[Field]) -> Rows:
     """All the rows of the view's table, or as large an even sample as the memory limit allows."""
     source = scored.source
-    reader = RowReader(source, claims)
     width = source.settings.metric.width(source.coordinates.dimensions)
-    reader.row_bytes = atlas.bytes_per_row(width, len(claims))
+    reader = RowReader(source, claims, each=atlas.bytes_per_row(width, len(claims)))
     step = math.ceil(2 * scored.row_count * reader.row_bytes / max(resources().room, 1))
     if step <= 1:
         return reader.all()

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from pglof.database.judging import trusted
 from pglof.database.judging.accepted import Accepted
+from pglof.database.judging.fixes import fix_bytes, history_of
 from pglof.database.judging.region_columns import claim_fields
+from pglof.database.judging.times import Clock, notice_tracks
 from pglof.database.scored import candidates
 from pglof.database.scored.opening import open_stored
 from pglof.database.source.key_values import Keys
@@ -18,6 +21,10 @@ from pglof.database.wire.connection import Connection
 from pglof.database.wire.fields import Field
 from pglof.engine.checking import judge, rules
 from pglof.engine.checking.evidence import Evidence
+from pglof.engine.checking.failures import Failures
+from pglof.engine.checking.track_rules import Fixes, TrackCheck
+from pglof.engine.runtime.kernels import Mask
+from pglof.engine.scoring.diagnosis import notice_misread
 from pglof.engine.settings import Settings
 from pglof.spec.calls import Checking
 from pglof.spec.wording import spelled
@@ -30,7 +37,7 @@ class Verdicts(NamedTuple):
     source: Source
     keys: Keys
     rows: Rows  # Its columns are the further fields that were wanted.
-    failures: rules.Failures
+    failures: Failures
 
 
 def verdicts_of(
@@ -40,6 +47,8 @@ def verdicts_of(
     is_quiet: bool = False,
 ) -> Verdicts:
     """A quiet check gives no advice on its arguments, for a caller who did not choose them."""
+    if call.time_column is not None:
+        return _of_tracks(db, call, call.time_column, further)
     base = scored = None
     if call.baseline is None:
         source = open_source(db, call.origin, call.options)
@@ -49,13 +58,8 @@ def verdicts_of(
         source = candidates.open_candidates(db, call.origin, base, call.options)
     dimensions, other = source.coordinates.dimensions, base.relation if base else None
     regions = region_columns(source.reading, dimensions, source.options, call.regions, other)
-    accepted = None if call.accepted is None else Accepted(source, call.accepted)
-
     wanted = [*claim_fields(source, regions), *further(source)]
-    keys, rows = read_keyed(
-        source, wanted + ([accepted.field] if accepted else []), warns=not is_quiet
-    )
-    passed = accepted.among(rows.columns.pop()) if accepted else None
+    keys, rows, passed = _read(source, call, wanted, warns=not is_quiet)
     claims = [rows.columns.pop(0) for _ in regions.names]
     if base is None:
         dataset, settings = rows.named(source.label), Settings.of(source.options, for_check=True)
@@ -76,8 +80,50 @@ def verdicts_of(
 
     if not is_quiet:
         _tell_regions(db, evidence)
+    if not (is_quiet or source.values):
+        notice_tracks(source)
     failures = rules.check(evidence, call.ignore or (), passed)
     return Verdicts(source, keys, rows, failures)
+
+
+def _of_tracks(
+    db: Connection, call: Checking, name: str, further: Callable[[Source], list[Field]]
+) -> Verdicts:
+    """A tracked view stands for its table as it is now, since no score is needed."""
+    base = None
+    if call.baseline is None:
+        source = _without_values(open_source(db, call.origin, call.options))
+    else:
+        options = candidates.baseline_options(db, call.baseline, call.origin, call.options)
+        base = _without_values(open_source(db, call.baseline, options))
+        source = candidates.open_candidates(db, call.origin, base, call.options)
+    clock, metric = Clock(source, name), source.settings.metric
+    keys, rows, passed = _read(
+        source, call, [clock.field, *further(source)], each=fix_bytes(source)
+    )
+    fixes = Fixes(rows.coordinates, rows.groups, clock.seconds(rows.columns.pop(0)))
+    notice_misread(rows.coordinates, metric, source.label, rows.advisor, db)
+    notice_tracks(source, clock)
+    history = history_of(base, name, source, rows) if base else None
+    check = TrackCheck(metric, fixes, history, call.max_speed, db)
+    return Verdicts(
+        source, keys, rows, check.failures(clock.column.name, call.ignore or (), passed)
+    )
+
+
+def _without_values(source: Source) -> Source:
+    options = replace(source.options, value_column=None)
+    return Source(source.relation, options, source.key, source.reading)
+
+
+def _read(
+    source: Source, call: Checking, wanted: list[Field], warns: bool = True, each: int | None = None
+) -> tuple[Keys, Rows, Mask | None]:
+    """The source's rows, and which of them a person has accepted."""
+    accepted = None if call.accepted is None else Accepted(source, call.accepted)
+    fields = wanted + ([accepted.field] if accepted else [])
+    keys, rows = read_keyed(source, fields, warns=warns, each=each)
+    return keys, rows, accepted.among(rows.columns.pop()) if accepted else None
 
 
 def _tell_regions(db: Connection, evidence: Evidence) -> None:

@@ -59,7 +59,7 @@ def as_new_points(trusted: Source, rows: Rows, name: str, places: Index) -> Data
         # A column of arrays that are all NULL has no length of its own.
         coordinates = np.full((len(coordinates), trusted.coordinates.dimensions), np.nan)
     refuse_other_length(coordinates.shape[1], name, trusted)
-    return Dataset(name, coordinates, places[rows.groups], advisor=rows.advisor)
+    return Dataset(name, coordinates, places[rows.groups], advisor=rows.advisor, values=rows.values)
 
 
 def refuse_other_length(given: int, name: str, source: Source) -> None:

@@ -30,12 +30,11 @@ class ComputedSource:
         source = self.source
         return self._model, groups.match(source.db, source.partition, self._rows.labels, labels)
 
-    def with_key(self, key: str | None) -> tuple[Floats, Index, Labels]:
-        rows = self._rows
-        at = self._keys.places_of(self.source.key.as_printed(self.source.db, key))
-        used, places = np.unique(rows.groups[at], return_inverse=True)
-        labels = [texts[used] for texts in rows.labels]
-        return rows.coordinates[at], places.astype(np.int32), labels
+    def with_key(self, key: str | None) -> Rows:
+        rows = self._rows.at(self._keys.places_of(self.source.key.as_printed(self.source.db, key)))
+        used, places = np.unique(rows.groups, return_inverse=True)
+        rows.groups, rows.labels = places.astype(np.int32), [texts[used] for texts in rows.labels]
+        return rows
 
     def keys_at(self, locations: Ints) -> list[str | None]:
         return self._keys[self._model.layout.first_rows()[locations]].tolist()
@@ -72,6 +71,5 @@ class ComputedSource:
         return np.flatnonzero(~np.isnan(self._scores.lof))
 
     def _pick(self, at: Ints) -> Picked:
-        rows, keys = self._rows, self._keys[at].tolist()
-        lof = self._scores.lof[at]
-        return Picked(keys, rows.coordinates[at], rows.groups[at], rows.labels, lof)
+        rows, keys, lof = self._rows.at(at), self._keys[at].tolist(), self._scores.lof[at]
+        return Picked(keys, rows.coordinates, rows.groups, rows.labels, lof, rows.values)

@@ -41,6 +41,9 @@ def open_stored(
     if tracked is None:
         return Source(open_origin(db, origin), options), None
     source = tracked.open(db, options)
+    if source.values:
+        # Tiles hold the scores of values, but not what a value is compared with.
+        return source, None
     if options.given() and not _has_same_stages(tracked.open(db), source):
         return source, None
     threshold = Settings.of(source.options, for_check).threshold

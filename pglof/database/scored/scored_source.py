@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple, Protocol
 
 from pglof.database.source.groups import Labels
+from pglof.database.source.rows import Rows
 from pglof.database.source.source import Source
 from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.scoring.baseline import Baseline
@@ -18,10 +19,14 @@ class Picked(NamedTuple):
     groups: Index
     labels: Labels
     lof: Floats
+    values: Floats | None = None  # Those of value_column.
 
     def first(self, count: int) -> Picked:
-        keys, coordinates, groups, labels, lof = self
-        return Picked(keys[:count], coordinates[:count], groups[:count], labels, lof[:count])
+        keys, coordinates, groups, labels, lof, values = self
+        values = None if values is None else values[:count]
+        return Picked(
+            keys[:count], coordinates[:count], groups[:count], labels, lof[:count], values
+        )
 
 
 class Totals(NamedTuple):
@@ -51,8 +56,8 @@ class ScoredSource(Protocol):
     def baseline(self, labels: Labels) -> tuple[Baseline, Index]:
         """A baseline that holds these groups, and its number for each of them, or -1."""
 
-    def with_key(self, key: str | None) -> tuple[Floats, Index, Labels]:
-        """The coordinates of the rows with this key, and their groups as places in the labels."""
+    def with_key(self, key: str | None) -> Rows:
+        """The rows with this key."""
 
     def keys_at(self, locations: Ints) -> list[str | None]:
         """The lowest key at each location."""

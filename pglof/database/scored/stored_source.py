@@ -9,7 +9,7 @@ import numpy as np
 
 from pglof.database.scored.scored_source import Freshness, Picked, Totals
 from pglof.database.source.groups import Labels
-from pglof.database.source.rows import RowReader
+from pglof.database.source.rows import RowReader, Rows
 from pglof.database.source.source import Source
 from pglof.database.stored import group_table, tile_tables
 from pglof.database.stored.catalog import Tracked
@@ -51,13 +51,12 @@ class StoredSource:
         places = np.where(ids >= 0, np.searchsorted(present, ids), -1).astype(np.int32)
         return TileBaseline(tiles), places
 
-    def with_key(self, key: str | None) -> tuple[Floats, Index, Labels]:
+    def with_key(self, key: str | None) -> Rows:
         typed, parameters = self.source.key.typed(key)
         condition = key_match(self._db, self.source, self._key, typed)
         renamed = under_source_names(self.source)
         origin = f"(SELECT {renamed} FROM {self._rows} AS r WHERE {condition}) AS s"
-        rows = RowReader(self.source).few(origin, *parameters)
-        return rows.coordinates, rows.groups, rows.labels
+        return RowReader(self.source).few(origin, *parameters)
 
     def keys_at(self, locations: Ints) -> list[str | None]:
         asked, parameters = unnested({"address": locations})

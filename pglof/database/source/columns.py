@@ -18,7 +18,9 @@ _KINDS = {
     **dict.fromkeys(("json", "jsonb"), Kind.JSON),
     **dict.fromkeys(("geometry", "geography"), Kind.SHAPE),
     **dict.fromkeys(VECTORS, Kind.VECTOR),
+    **dict.fromkeys(("timestamp", "timestamptz", "date", "interval"), Kind.TIME),
     "point": Kind.POINT,
+    "money": Kind.MONEY,
 }
 
 # These describe rows that are like pg_attribute's, and are called `a`.

@@ -9,22 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from pglof.database.source.columns import VECTORS, Column
+from pglof.database.source.columns import Column
 from pglof.database.source.conversions import verbatim
 from pglof.database.source.relations import Relation
+from pglof.database.source.vectors import Vectors
 from pglof.database.wire.fields import NULL_FLOAT, NULL_INT, Field, Values
 from pglof.engine.runtime.decimals import as_printed
 from pglof.engine.runtime.kernels import Floats
 from pglof.engine.texts.column import Texts
-from pglof.spec.errors import BAD_DATA, LofError
-from pglof.spec.quoting import quoted
 from pglof.tabular.converting import Converter
-from pglof.tabular.deciding import refuse_dimensions
 from pglof.tabular.reading import Form, Reading
-from pglof.tabular.tables import Kind, names_of
+from pglof.tabular.tables import Kind
 
 # What SQL sends in place of a value that does not fit with the others.
-_NOT_A_POINT, _OTHER_SRID, _RAGGED = (NULL_FLOAT * factor for factor in (1.01, 1.02, 1.03))
+_NOT_A_POINT, _OTHER_SRID = NULL_FLOAT * 1.01, NULL_FLOAT * 1.02
 
 
 class Coordinates:
@@ -38,7 +36,7 @@ class Coordinates:
         """What to read. For an array with no declared length, this looks at one row."""
         column = self.columns[0]
         if self.reading.form is Form.ARRAY:
-            return [self._array_field(column)]
+            return [self._vectors.field]
         if column.kind is Kind.POINT:
             return [Field(f"({column.sql}::point)[{axis}]", "f8") for axis in (0, 1)]
         if column.kind is Kind.SHAPE:
@@ -47,27 +45,21 @@ class Coordinates:
 
     @property
     def dimensions(self) -> int:
-        return self.fields[0].width if self.reading.form is Form.ARRAY else len(self.reading.axes)
+        return (
+            self._vectors.dimensions if self.reading.form is Form.ARRAY else len(self.reading.axes)
+        )
 
     @property
     def axis_names(self) -> list[str]:
-        """A name for each coordinate, to show to users."""
-        if len(self.columns) == self.dimensions:
-            return names_of(self.columns)
-        name = self.columns[0].name
-        if self.reading.form is not Form.ARRAY:
-            return [f"{name}.{axis}" for axis in "xy"]
-        return [f"{name}[{at}]" for at in range(1, self.dimensions + 1)]
+        return self.reading.axis_names(self.dimensions)
 
     def matrix(self, received: Mapping[Field, Any]) -> Floats:
         """A row for each source row, with NaN for whatever is not a number."""
         columns = [received[field] for field in self.fields]
-        # For each column, whether it holds 32-bit floats. A point gives two fields, and is not one.
-        single = [column.base in ("float4", *VECTORS) for column in self.columns]
         if self.reading.form is Form.ARRAY:
-            values: Floats = columns[0].reshape(-1, self.dimensions)
-            self._refuse_misfits(values[:, 0])
-            return as_printed(values) if single[0] else values
+            return self._vectors.matrix(columns[0])
+        # For each column, whether it holds 32-bit floats. A point gives two fields, and is not one.
+        single = [column.base == "float4" for column in self.columns]
         return self._converter.matrix(
             [
                 values
@@ -86,26 +78,9 @@ class Coordinates:
             values = np.where(values == null, np.nan, values)
         return as_printed(values) if is_single else values
 
-    def _array_field(self, column: Column) -> Field:
-        if column.is_array:
-            length, value = f"cardinality({column.sql})", f"({column.sql}::float8[])[:]"
-            fits = f" AND array_ndims({column.sql}) = 1"
-            value = f"array_replace({value}, NULL, 'NaN')"
-        else:
-            vector = f"{column.sql}::{column.base_type}"
-            length, fits = f"{column.base_schema}.vector_dims({vector})", ""
-            value = f"{vector}::float4[]::float8[]"
-        declared = None if column.is_array else re.search(r"\((\d+)\)$", column.type)
-        width = (
-            int(declared[1]) if declared else self.relation.first(column, length, f"{length} > 0")
-        )
-        width = width or 2
-        refuse_dimensions(width, self.reading.metric)
-        choice = (
-            f"CASE WHEN {length} = {width}{fits} THEN {value} ELSE array_fill(CASE WHEN "
-            f"{length} > 0 THEN '{_RAGGED!r}'::float8 ELSE 'NaN' END, ARRAY[{width}]) END"
-        )
-        return Field(choice if width > 1 else f"({choice})[1]", "f8", width)
+    @cached_property
+    def _vectors(self) -> Vectors:
+        return Vectors(self.relation, self.columns[0], self.reading.metric)
 
     def _shape_fields(self, column: Column) -> list[Field]:
         gis, shape = column.base_schema, column.geometry
@@ -126,16 +101,6 @@ class Coordinates:
         if (values == _OTHER_SRID).any():
             other = self._example(_OTHER_SRID, "{}.st_srid({})")
             raise self.advice.mixed_srids(other, self.reading.variant)
-        if (values == _RAGGED).any():
-            column, width = self.columns[0], self.dimensions
-            name = quoted(column.name) + ("" if column.is_array else "::real[]")
-            fits = f"cardinality({name}) = {width} AND array_ndims({name}) = 1"
-            raise LofError(
-                f'the arrays in "{column.name}" of {self.relation.label} are not all flat and '
-                f"{width} long",
-                self.relation.advice("Keep those that are", {}, fits),
-                BAD_DATA,
-            )
 
     def _example(self, marker: float, template: str) -> str:
         column = self.columns[0]
@@ -147,6 +112,8 @@ class Coordinates:
 def _single_field(column: Column) -> Field:
     """A numeric crosses as text, as its cast to float8 is slower than printing and parsing it."""
     field = verbatim(column)
+    if column.kind is Kind.MONEY:
+        return Field(f"{column.sql}::money::numeric::float8", "f8")
     if column.scalar == "numeric":
         # With a declared precision of under 30 digits.
         is_short = bool(re.fullmatch(r"numeric\([12]?\d,[12]?\d\)", column.type))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,7 +15,7 @@ from pglof.database.source.source import Source
 from pglof.database.wire.fields import NULL_INT, Field, batch_bytes
 from pglof.database.wire.reading import Aggregate, Columns, Reader, TooLargeError
 from pglof.engine.pipeline import Dataset
-from pglof.engine.runtime.kernels import Floats, Index
+from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.runtime.resources import MemoryLimitError, resources
 from pglof.engine.scoring.diagnosis import Advisor
 from pglof.engine.scoring.model import bytes_per_row
@@ -38,24 +38,40 @@ class Rows:
     labels: Labels
     columns: list[Any]
     advisor: Advisor
+    values: Floats | None = None  # Those of value_column.
 
     def named(self, name: str) -> Dataset:
         count, is_partitioned = label_count(self.labels), bool(self.labels)
-        return Dataset(name, self.coordinates, self.groups, count, is_partitioned, self.advisor)
+        return Dataset(
+            name, self.coordinates, self.groups, count, is_partitioned, self.advisor, self.values
+        )
+
+    def at(self, places: Ints) -> Rows:
+        """Some of the rows, with all the labels."""
+        return replace(
+            self,
+            coordinates=self.coordinates[places],
+            groups=self.groups[places],
+            columns=[column[places] for column in self.columns],
+            values=None if self.values is None else self.values[places],
+        )
 
 
 def read_keyed(
-    source: Source, wanted: Sequence[Field] = (), *, ordered: bool = False, warns: bool = True
+    source: Source,
+    wanted: Sequence[Field] = (),
+    *,
+    ordered: bool = False,
+    warns: bool = True,
+    each: int | None = None,
 ) -> tuple[Keys, Rows]:
-    """Every row, and its key. `ordered` sorts them by it."""
+    """Every row, and its key. `ordered` sorts them by it. `each` is as for a RowReader."""
     key, count = source.key, len(source.key.columns)
     # NumPy sorts integers sooner than PostgreSQL does.
     clause = f"ORDER BY {key.order}" if ordered and not key.is_integer else ""
-    rows = RowReader(source, [*key.fields, *wanted]).all(clause)
+    rows = RowReader(source, [*key.fields, *wanted], each=each).all(clause)
     if ordered and key.is_integer:
-        order = np.lexsort((rows.columns[0], rows.columns[0] == NULL_INT))
-        rows.coordinates, rows.groups = rows.coordinates[order], rows.groups[order]
-        rows.columns = [column[order] for column in rows.columns]
+        rows = rows.at(np.lexsort((rows.columns[0], rows.columns[0] == NULL_INT)))
     keys, rows.columns = Keys(rows.columns[:count]), rows.columns[count:]
     if warns and key.is_guessed and (twice := keys.repeated()) is not None:
         source.db.warn(
@@ -70,16 +86,29 @@ class RowReader:
     """Reads the `wanted` fields too. An origin must call the relation with the columns `s`."""
 
     def __init__(
-        self, source: Source, wanted: Sequence[Field] = (), settings: Settings | None = None
+        self,
+        source: Source,
+        wanted: Sequence[Field] = (),
+        settings: Settings | None = None,
+        each: int | None = None,
     ) -> None:
-        """`settings` are those that the rows will be scored with, if not the source's own."""
+        """`settings` are those that the rows will be scored with, if not the source's own.
+
+        If they will not be scored, `each` is the memory that their use takes for a row.
+        """
         self._source, self._wanted, self._settings = source, wanted, settings or source.settings
         # A coordinate that is wanted as text crosses only once.
         as_texts = {field.sql: field for field in wanted if field.is_text and not field.coder}
-        self._crossing = {f: as_texts.get(f.sql, f) for f in source.coordinates.fields}
+        numbers = [*source.coordinates.fields, *(source.values.fields if source.values else ())]
+        self._crossing = {field: as_texts.get(field.sql, field) for field in numbers}
         needed = [*self._crossing.values(), *map(verbatim, source.partition)]
         self._reader = Reader(source.db, list(dict.fromkeys([*wanted, *needed])))
-        scoring = bytes_per_row(source.coordinates.dimensions, self._settings)
+        self._use = (
+            f"reading {source.label}"
+            if each
+            else f"scoring {source.label} at k = {self._settings.ks[-1]}"
+        )
+        scoring = each or bytes_per_row(source.coordinates.dimensions, self._settings)
         # About the most memory that a row takes to score, apart from the contents of its texts.
         self.row_bytes = 8 * len(wanted) + scoring
 
@@ -156,8 +185,9 @@ class RowReader:
             return
         # The planner's estimate of the rows never refuses a call. It only improves the message.
         guess = count if is_whole else max(count, int(self._source.relation.estimated_rows))
-        what = f"scoring {self._source.label} at k = {self._settings.ks[-1]}"
-        resources().require(need * guess // max(count, 1), what, not is_whole and guess == count)
+        resources().require(
+            need * guess // max(count, 1), self._use, not is_whole and guess == count
+        )
 
     def _too_large(self) -> MemoryLimitError:
         return MemoryLimitError(
@@ -178,12 +208,11 @@ class RowReader:
                 texts = received[crossed]
                 received[field] = texts if isinstance(texts, Texts) else Texts.of(texts.tolist())
         matrix = source.coordinates.matrix(received)
-        values = [received[verbatim(column)] for column in source.partition]
-        groups, labels = group_rows(source.db, source.partition, values, len(matrix))
-        return Rows(
-            matrix,
-            groups,
-            labels,
-            [received[field] for field in self._wanted],
-            source.coordinates.advice,
-        )
+        partition = [received[verbatim(column)] for column in source.partition]
+        groups, labels = group_rows(source.db, source.partition, partition, len(matrix))
+        wanted = [received[field] for field in self._wanted]
+        rows = Rows(matrix, groups, labels, wanted, source.coordinates.advice)
+        if source.values:
+            rows.values = source.values.matrix(received).ravel()
+            rows.advisor.unreadable_value = source.values.advice.unreadable
+        return rows

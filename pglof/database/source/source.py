@@ -12,6 +12,7 @@ from pglof.database.source.relations import Relation
 from pglof.engine.settings import Settings
 from pglof.spec.options import Options
 from pglof.tabular.deciding import decide
+from pglof.tabular.numbers import value_reading
 from pglof.tabular.reading import Reading
 from pglof.tabular.tables import names_of
 
@@ -32,6 +33,10 @@ class Source:
         self.coordinates = Coordinates(relation, self.reading)
         partition = [relation.column(name, "partition_by") for name in options.partition_by or ()]
         self.partition = list(dict.fromkeys(partition))
+        # It has one coordinate, which is the row's value.
+        self.values: Coordinates | None = None
+        if options.value_column is not None:
+            self.values = Coordinates(relation, value_reading(relation, options.value_column))
         self.stored_order = list(stored_order)
         # The caller's options, with the names that the columns really have.
         self.options = replace(
@@ -40,5 +45,6 @@ class Source:
             columns=names_of(self.reading.columns),
             partition_by=names_of(self.partition) or None,
             id_column=options.id_column and self.key.columns[0].name,
+            value_column=self.values.columns[0].name if self.values else None,
         )
         self.settings = Settings.of(self.options)

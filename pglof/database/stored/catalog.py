@@ -81,6 +81,7 @@ class Tracked:
             columns=[names.get(name, name) for name in self.options.columns or ()],
             partition_by=[names.get(name, name) for name in self.options.partition_by or ()],
             id_column=names.get(self.options.id_column or ""),
+            value_column=names.get(self.options.value_column or ""),
         )
         if overrides.columns or self.finds_metric:
             options = replace(options, metric=None)

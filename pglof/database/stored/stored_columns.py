@@ -15,11 +15,14 @@ from pglof.spec.quoting import quoted
 
 
 def stored_columns(source: Source) -> list[Column]:
-    """The key, coordinate and partition columns. A key that pglof made up comes last.
+    """The key, coordinate, partition and value columns. A key that pglof made up comes last.
 
     Once stored, they keep their order, even if a new name turns a latitude into a longitude.
     """
-    columns = dict.fromkeys([*source.key.columns, *source.coordinates.columns, *source.partition])
+    valued = source.values.columns if source.values else []
+    columns = dict.fromkeys(
+        [*source.key.columns, *source.coordinates.columns, *source.partition, *valued]
+    )
     places = {name: place for place, name in enumerate(source.stored_order)}
     return sorted(columns, key=lambda c: (not c.number, places.get(c.name, len(places))))
 

@@ -60,7 +60,8 @@ def definitions(db: Connection, tracked: Tracked) -> list[str]:
         group = "s.group_id" if tracked.options.partition_by else "0"
         cutoff = f"(SELECT g.cutoff FROM {schema}.groups AS g WHERE g.group_id = {group})"
     rows = joined(f"{schema}.rows", f"{schema}.scores")
-    stages = f"{stage('k_distance')} AS k_distance, {stage('lrd')} AS lrd"
+    lrd = stage("lrd") if settings.value_column is None else "NULL::float8"
+    stages = f"{stage('k_distance')} AS k_distance, {lrd} AS lrd"
     return [
         f"SELECT {shown}, {stage('lof')} AS lof, {stage('lof')} > {cutoff} AS is_outlier, {stages} "
         f"FROM {rows} {guarded}",
@@ -125,7 +126,11 @@ def _neighbors(schema: str, key: Key, settings: Settings) -> str:
             WHERE p.tile = {tile} AND l.tile = {tile} AND s.tile = {tile} OFFSET 0"""
 
     first = "CASE slot WHEN 0 THEN 0 ELSE pglof.number(l.ends, slot - 1) END"
-    count = "pglof.number(s.neighbors, slot)"
+    count, home = "pglof.number(s.neighbors, slot)", "r.address"
+    listed = "pglof.number(a.addresses, pglof.number(a.entries, a.first + entry - 1))"
+    if settings.value_column is not None:
+        # A row's slot is that of its value. Its location is in front of its list.
+        first, count, home = f"({first} + 1)", f"({count} - 1)", listed
     mine = location(
         "r.address",
         "p.metric, l.addresses, l.entries, s.lof[slot + 1] <> 'NaN' AS is_scored",
@@ -148,10 +153,7 @@ def _neighbors(schema: str, key: Key, settings: Settings) -> str:
         CROSS JOIN LATERAL ({mine}) AS a
         CROSS JOIN LATERAL generate_series(1 - {shared}, a.count::integer) AS entry
         CROSS JOIN LATERAL (
-            SELECT CASE entry WHEN 0 THEN r.address
-                   ELSE pglof.number(a.addresses, pglof.number(a.entries, a.first + entry - 1))
-                   END AS address
-            OFFSET 0) AS e
+            SELECT CASE entry WHEN 0 THEN {home} ELSE {listed} END AS address OFFSET 0) AS e
         CROSS JOIN LATERAL ({location("e.address", f"{k_distance} AS k_distance")}) AS b
         CROSS JOIN LATERAL (
             SELECT CASE entry WHEN 0 THEN 0

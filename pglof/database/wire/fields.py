@@ -39,13 +39,13 @@ _EMPTY_TEXT = 64
 class Field(NamedTuple):
     """An expression, and how it crosses.
 
-    The dtype is i8, f8, V16 for a uuid, or one of two for text: T arrives as Texts, and O as Python
-    strings, with None for NULL.
+    The dtype is i8, f8, V16 for a uuid, u1 for a bytea, or one of two for text: T arrives as Texts,
+    and O as Python strings, with None for NULL.
     """
 
     sql: str
     dtype: str
-    width: int = 1  # Over 1 for an array, which must have exactly that length and no NULL.
+    width: int = 1  # Over 1 for an array or a bytea, which must have that length and no NULL.
     # Makes int64 of each piece of Texts, as it arrives.
     coder: Callable[[Texts], Values] | None = None
     # For Texts: what parts them as they cross, and whether they are too short to need measuring.
@@ -55,6 +55,19 @@ class Field(NamedTuple):
     @property
     def is_text(self) -> bool:
         return self.dtype in ("T", "O")
+
+    @property
+    def type(self) -> str:
+        """Its type in SQL."""
+        if self.dtype == "u1":
+            return "bytea"
+        types = {"i8": "int8", "f8": "float8", "V16": "uuid", "T": "text", "O": "text"}
+        return types[self.dtype] + ("[]" if self.width > 1 else "")
+
+    @property
+    def size(self) -> int:
+        """Its bytes as it crosses, apart from the contents of a text."""
+        return {"V16": 16, "u1": 1}.get(self.dtype, 12) * self.width
 
     @property
     def without_nulls(self) -> str:
@@ -79,11 +92,7 @@ def selected(fields: Sequence[Field]) -> str:
 
 def declared(fields: Sequence[Field]) -> str:
     """The columns of `selected`, with their types."""
-    types = {"i8": "int8", "f8": "float8", "V16": "uuid", "T": "text", "O": "text"}
-    return ", ".join(
-        f"f{at} {types[field.dtype]}{'[]' if field.width > 1 else ''}"
-        for at, field in enumerate(fields)
-    )
+    return ", ".join(f"f{at} {field.type}" for at, field in enumerate(fields))
 
 
 def _lengths(fields: Sequence[Field]) -> list[str]:
@@ -112,6 +121,8 @@ def aggregated(db: Connection, fields: Sequence[Field], longest: int | None = No
             )
         elif field.dtype == "V16":
             packed = f"string_agg(uuid_send({value}), '')"
+        elif field.dtype == "u1":
+            packed = f"string_agg({value}, '')"
         else:
             packed = db.packed(f"array_agg({value})")
         items.append(f"{packed} AS f{at}")
@@ -151,6 +162,8 @@ def received(
         elif field.dtype == "V16":
             columns[field] = np.frombuffer(value, field.dtype).copy()
             text_bytes += len(value)
+        elif field.dtype == "u1":
+            columns[field] = np.frombuffer(value, field.dtype)
         else:
             columns[field] = db.unpacked(value, field.dtype)
     return columns, text_bytes

@@ -27,7 +27,7 @@ _LARGEST_ROW, _LARGEST_ARRAY = 900 << 20, 1 << 25
 _NUMBER_COPIES, _LETTER_COPIES = 4, 8
 # Under the default work_mem, so that a piece is not written to a temporary file.
 _PIECE_BYTES = 2 << 20
-# Arrays of this many numbers cross no slower in pieces than at once.
+# Arrays of this many numbers or bytes cross no slower in pieces than at once.
 _WIDE = 128
 
 
@@ -69,7 +69,7 @@ class Reader:
     @property
     def number_bytes(self) -> int:
         """The size of a row as it crosses, apart from the contents of its texts."""
-        return sum(16 if field.dtype == "V16" else 12 * field.width for field in self.fields)
+        return sum(field.size for field in self.fields)
 
     @property
     def prefers_pieces(self) -> bool:

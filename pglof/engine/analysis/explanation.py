@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.metrics import MISSING, SCORABLE
+from pglof.engine.methods import KNN
+from pglof.engine.metrics import MISSING, NO_VALUE, OUT_OF_RANGE, SCORABLE
 from pglof.engine.runtime.indexing import stacked
 from pglof.engine.runtime.kernels import Floats, Index, Ints
 from pglof.engine.runtime.resources import in_portions, resources
@@ -16,10 +18,20 @@ from pglof.engine.scoring.baseline import (
     place_in_portions,
     placing_bytes,
 )
+from pglof.engine.scoring.layout import require_values
+from pglof.engine.scoring.values import ValueModel, compared_with_median
 from pglof.engine.settings import Settings
 from pglof.engine.stages import Neighborhoods, neighbor_counts
+from pglof.spec.wording import spoken_pair
 
 _EXPLAINING = "explaining the rows"
+_UNUSABLE = {
+    MISSING: "a coordinate is missing",
+    OUT_OF_RANGE: "a coordinate is out of range",
+    NO_VALUE: "its value is missing",
+}
+# A summary names up to so many columns, each of which has at least this share of the distances.
+_MOST_NAMED, _LEAST_SHARE = 3, 0.2
 
 
 class Explanation(NamedTuple):
@@ -32,18 +44,43 @@ class Explanation(NamedTuple):
     copies: Ints
     scores: Floats
     shares: Floats | None  # Each column's share of the squared distances, if columns are axes.
+    home: int = -1  # The row's own location.
+    values: Floats | None = None  # Under value_column. This and the score are the first row's.
+
+    def listed(self) -> list[dict[str, float]]:
+        """What users are shown of each neighbouring location."""
+        columns = {"distance": self.distances, "copies": self.copies, "lof": self.scores}
+        if self.values is not None:
+            columns["value"] = self.values
+        rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+        return [dict(zip(columns, row, strict=True)) for row in rows]
+
+    def naming_columns(self, names: Sequence[str], own: Floats, theirs: Floats) -> Explanation:
+        """With the columns that matter in its summary.
+
+        `own` are the row's coordinates, and `theirs` those of its locations, or of the first few.
+        """
+        assert self.shares is not None
+        summary, others = self.summary, np.flatnonzero(self.distances[: len(theirs)])
+        for axis in np.argsort(-self.shares, kind="stable")[:_MOST_NAMED]:
+            if self.shares[axis] >= _LEAST_SHARE:
+                column, weights = theirs[others, axis], self.copies[others]
+                median = np.quantile(column, 0.5, weights=weights, method="inverted_cdf")
+                mine, usual = spoken_pair(own[axis], median)
+                summary += f" Its {names[axis]} is {mine}; theirs is {usual}." * (mine != usual)
+        return self._replace(summary=summary)
 
 
-def explain(baseline: Baseline, coordinates: Floats, groups: Index) -> list[Explanation]:
+def explain(
+    baseline: Baseline, coordinates: Floats, groups: Index, values: Floats | None = None
+) -> list[Explanation]:
     """Explain rows that the baseline holds."""
     budget = resources()
     budget.plan(len(coordinates) * (24 * coordinates.shape[1] + 1000), _EXPLAINING)
     points, cause = baseline.fitted.settings.metric.embed(coordinates)
+    require_values(cause, values)
     usable = np.flatnonzero(cause == SCORABLE)
-    results = [
-        _unscored("a coordinate is missing" if why == MISSING else "a coordinate is out of range")
-        for why in cause
-    ]
+    results = [_unscored(_UNUSABLE.get(why, "")) for why in cause.tolist()]
 
     def outcome(rows: Ints, placed: Placed) -> list[tuple[int, Explanation]]:
         return list(zip(rows.tolist(), _explain(baseline, placed, groups[rows]), strict=True))
@@ -52,6 +89,33 @@ def explain(baseline: Baseline, coordinates: Floats, groups: Index) -> list[Expl
         budget.plan(32 * sum(len(found.locations) for _, found in portion), _EXPLAINING)
         for row, found in portion:
             results[row] = found
+    if isinstance(baseline, ValueModel) and values is not None:
+        return _of_values(baseline, results, values)
+    return results
+
+
+def _of_values(model: ValueModel, places: list[Explanation], values: Floats) -> list[Explanation]:
+    """Keep each explanation's neighbours, and say the rest anew."""
+    (scores, every_value, medians), name = model.rows, model.fitted.settings.value_column or ""
+    firsts, (by_location, bounds) = model.layout.first_rows(), model.layout.rows_by_location()
+    results = list(places)
+    for at, place in enumerate(places):
+        if not np.isnan(place.lof):
+            # Rows with one value at one location are scored alike, so any of them will do.
+            there = by_location[bounds[place.home] : bounds[place.home + 1]]
+            row, others = (
+                there[(every_value[there] == values[at]).argmax()],
+                firsts[place.locations],
+            )
+            lof, count = float(scores.lof[row]), int(place.copies.sum())
+            words = compared_with_median(name, values[at], medians[row], count)
+            results[at] = place._replace(
+                lof=lof,
+                summary=f"This row scores {lof:,.2f}: {words}.",
+                scores=scores.lof[others],
+                shares=None,
+                values=every_value[others],
+            )
     return results
 
 
@@ -127,5 +191,12 @@ def _explained(
         + (f" ({own:,} at its own location)" if own else "")
         + f"; theirs are {settings.metric.spoken(theirs)}."
     )
+    if settings.method is KNN:
+        reach = float(placed.scores.k_distance[p])
+        summary = (
+            f"This row scores {lof:,.2f}: its {whose} within {settings.metric.spoken(reach)}; "
+            f"the median row's {whose.split()[-1]} within {settings.metric.spoken(reach / lof)}."
+        )
     names, scores = found.names[others], found.lof[others]
-    return Explanation(lof, summary, names, distances, copies, scores, shares)
+    home = int(found.names[lists.own[p]])
+    return Explanation(lof, summary, names, distances, copies, scores, shares, home)

@@ -91,6 +91,8 @@ def tuning_settings(
                 f"{name} cannot be used with tuning, which chooses k and contamination",
                 "Pass the values to try as ks and contaminations.",
             )
+    if options.value_column is not None:
+        raise LofError("value_column cannot be used with tuning", "The default k suits values.")
     settings = Settings.of(options)
     if settings.method.is_probability:
         message = f"method {settings.method.name} cannot be used with tuning"

@@ -9,14 +9,14 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from pglof.engine.checking.atlas import Atlas, Sites, at_null_island
+from pglof.engine.checking.atlas import Atlas, Sites
 from pglof.engine.checking.bodies import Bodies
 from pglof.engine.checking.claims import Vocabulary
 from pglof.engine.checking.regions import Level, found_levels, given_levels
-from pglof.engine.metrics import SCORABLE, Causes
 from pglof.engine.runtime.indexing import taken
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.scoring.baseline import Baseline, Placed, RowScores, place_in_portions
+from pglof.engine.scoring.values import ValueScores
 from pglof.engine.settings import Settings
 
 _Result = TypeVar("_Result")
@@ -60,16 +60,12 @@ class Evidence:
     # where the baseline is the rows themselves.
     trusted: TrustedRows | None = None
     known: Mask | None = None
+    # In a check of values, their scores. Then `scores` are still those of the places.
+    values: ValueScores | None = None
 
     @property
     def settings(self) -> Settings:
         return self.baseline.fitted.settings
-
-    @cached_property
-    def cause(self) -> Causes:
-        """Unlike the scores' cause, this does not count (0, 0) as missing."""
-        zeros = at_null_island(self.settings.metric, self.coordinates)
-        return np.where(zeros, SCORABLE, self.scores.cause)
 
     @cached_property
     def sites(self) -> Sites:

@@ -10,6 +10,7 @@ from pglof.engine.runtime.kernels import Ints
 from pglof.engine.scoring.baseline import Baseline, predict
 from pglof.engine.scoring.diagnosis import Listener, notice_misread
 from pglof.engine.scoring.model import Model
+from pglof.engine.scoring.values import ValueModel
 from pglof.engine.settings import Settings
 
 
@@ -22,7 +23,8 @@ def against_themselves(
     model: Model, rows: Dataset, claims: list[Ints], columns: RegionColumns
 ) -> Evidence:
     """`model` is `fit_for_check` of the rows."""
-    return Evidence(model, rows.coordinates, rows.groups, claims, model.row_scores(), columns)
+    scores, values = Model.row_scores(model), model.rows if isinstance(model, ValueModel) else None
+    return Evidence(model, rows.coordinates, rows.groups, claims, scores, columns, values=values)
 
 
 def against_baseline(
@@ -38,6 +40,9 @@ def against_baseline(
         notice_misread(rows.coordinates, metric, rows.name, rows.advisor, listener)
     scorable = without_null_island(metric, rows.coordinates)
     scores, known = predict(baseline, scorable, rows.groups)
+    values = None
+    if isinstance(baseline, ValueModel) and rows.values is not None:
+        values = baseline.compare(scorable, rows.values, rows.groups)
     return Evidence(
-        baseline, rows.coordinates, rows.groups, claims, scores, columns, trusted, known
+        baseline, rows.coordinates, rows.groups, claims, scores, columns, trusted, known, values
     )

@@ -1,23 +1,23 @@
-"""The data-quality rules: each row's first problem, a hint, and any repair."""
+"""The data-quality rules for places and their values: a hint for each, and any repair."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 
 from pglof.engine.checking import repairs
-from pglof.engine.checking.atlas import at_null_island
+from pglof.engine.checking.basic_rules import basic_rules, repair_hints
 from pglof.engine.checking.evidence import FALLBACK_REGIONS, Evidence
 from pglof.engine.checking.exiles import Exiles, find_exiles
+from pglof.engine.checking.failures import Failures, Finding, collect
 from pglof.engine.checking.thin_lines import are_cut_off
-from pglof.engine.metrics import MISSING, OUT_OF_RANGE, with_signed_longitudes
-from pglof.engine.runtime.indexing import stacked
-from pglof.engine.runtime.kernels import Floats, Ints, Mask
+from pglof.engine.metrics import with_signed_longitudes
+from pglof.engine.runtime.kernels import Ints, Mask
 from pglof.engine.runtime.resources import resources
+from pglof.engine.scoring.values import compared_with_median
 from pglof.engine.search.locations import find_locations
-from pglof.spec.problems import PROBLEMS
 
 # This many new rows at one location are a pile.
 PILE = 10
@@ -25,72 +25,12 @@ PILE = 10
 _NEAR_ZERO = 1.5
 
 
-class Finding(NamedTuple):
-    """Rows that a rule fits, each with its hint, and perhaps its repair."""
-
-    rows: Ints
-    hints: list[str]
-    repairs: Floats | None = None
-
-    @classmethod
-    def alike(cls, fits: Mask, hint: str) -> Finding:
-        rows = np.flatnonzero(fits)
-        return cls(rows, [hint] * len(rows))
-
-
-class Failures(NamedTuple):
-    """Failing rows: the worst score first, and those with none last."""
-
-    rows: Ints
-    problems: Ints  # Places in PROBLEMS.
-    lof: Floats
-    hints: np.ndarray
-    repairs: Floats  # (latitude, longitude), or NaN.
-
-
 def check(evidence: Evidence, ignore: Collection[str] = (), passed: Mask | None = None) -> Failures:
-    """Give each row the first problem that fits it. If that one is ignored, the row passes.
-
-    The rows that a person has `passed` are not judged.
-    """
-    is_open = np.ones(len(evidence.groups), np.bool_) if passed is None else ~passed
-    nothing = np.empty(0, np.int64)
-    found = [(nothing, nothing, np.empty(0, object), np.empty((0, 2)))]
-    for place, problem in enumerate(PROBLEMS):
-        for rows, hints, mended in RULES[problem](evidence, is_open):
-            is_open[rows] = False
-            if problem not in ignore:
-                resources().plan(100 * len(rows), "listing the rows that fail")
-                mended = np.full((len(rows), 2), np.nan) if mended is None else mended
-                found.append((rows, np.full(len(rows), place), np.array(hints, object), mended))
-    rows, problems, texts, mended = stacked(found)
-    lof = evidence.scores.lof[rows]
-    order = np.lexsort((rows, -lof))
-    return Failures(rows[order], problems[order], lof[order], texts[order], mended[order])
-
-
-def _missing(evidence: Evidence, is_open: Mask) -> list[Finding]:
-    hint = "a coordinate is NULL, empty or not a number"
-    return [Finding.alike(is_open & (evidence.cause == MISSING), hint)]
-
-
-def _out_of_range(evidence: Evidence, is_open: Mask) -> list[Finding]:
-    metric, fits = evidence.settings.metric, is_open & (evidence.cause == OUT_OF_RANGE)
-    if not metric.is_geographic:
-        return [Finding.alike(fits, metric.valid_range)]
-    # Here the evidence for a swap is that the values are impossible in any other order.
-    rows = np.flatnonzero(fits)
-    swapped = np.ascontiguousarray(evidence.coordinates[rows, ::-1])
-    is_valid = metric.embed(swapped)[1] != OUT_OF_RANGE
-    rows, swapped = rows[is_valid], swapped[is_valid]
-    fits[rows] = False
-    hints = _repair_hints([repairs.SWAP] * len(rows), swapped)
-    return [Finding(rows, hints, swapped), Finding.alike(fits, metric.valid_range)]
-
-
-def _null_island(evidence: Evidence, is_open: Mask) -> list[Finding]:
-    fits = is_open & at_null_island(evidence.settings.metric, evidence.coordinates)
-    return [Finding.alike(fits, "(0, 0) is what many geocoders give when they fail")]
+    """The rows that a person has `passed` are not judged."""
+    rules = {problem: partial(rule, evidence) for problem, rule in RULES.items()}
+    settings, scores = evidence.settings, (evidence.values or evidence).scores
+    basic = basic_rules(settings.metric, evidence.coordinates, scores.cause, settings.value_column)
+    return collect({**basic, **rules}, scores.lof, ignore, passed)
 
 
 def _too_few_points(evidence: Evidence, is_open: Mask) -> list[Finding]:
@@ -101,7 +41,7 @@ def _misplaced(evidence: Evidence, is_open: Mask) -> list[Finding]:
     if not (evidence.settings.metric.is_geographic and is_open.any()):
         return []
     rows, kinds, coordinates = repairs.find_repairs(evidence, is_open)
-    each = _repair_hints([repairs.NAMES[kind] for kind in kinds.tolist()], coordinates)
+    each = repair_hints([repairs.NAMES[kind] for kind in kinds.tolist()], coordinates)
     is_best = np.diff(rows, prepend=-1) > 0
     # Going backwards, each lesser repair is joined to the one before it.
     for at in np.flatnonzero(~is_best)[::-1].tolist():
@@ -130,6 +70,17 @@ def _wrong_region(evidence: Evidence, is_open: Mask) -> list[Finding]:
 
 
 def _outlier(evidence: Evidence, is_open: Mask) -> list[Finding]:
+    if evidence.values:
+        odd, name = (
+            is_open & evidence.values.scores.is_outlier,
+            evidence.settings.value_column or "",
+        )
+        resources().plan(150 * int(odd.sum()), "writing a hint for each odd value")
+        pairs = zip(
+            evidence.values.values[odd].tolist(), evidence.values.medians[odd].tolist(), strict=True
+        )
+        hints = [compared_with_median(name, value, median) for value, median in pairs]
+        return [*_zeroed(evidence, is_open & ~odd), Finding(np.flatnonzero(odd), hints)]
     rows = np.flatnonzero(is_open & evidence.scores.is_outlier)
     fits = np.zeros(len(is_open), np.bool_)
     fits[rows] = _are_outliers(evidence, rows)
@@ -162,12 +113,8 @@ def _pile(evidence: Evidence, is_open: Mask) -> list[Finding]:
     return findings
 
 
-# The rule for each of PROBLEMS. It is given the rows that no earlier rule has fitted, and its
-# findings must hold only those, each row once.
+# The rules for places, beside the basic ones.
 RULES: dict[str, Callable[[Evidence, Mask], list[Finding]]] = {
-    "missing": _missing,
-    "out_of_range": _out_of_range,
-    "null_island": _null_island,
     "too_few_points": _too_few_points,
     "misplaced": _misplaced,
     "wrong_region": _wrong_region,
@@ -177,7 +124,8 @@ RULES: dict[str, Callable[[Evidence, Mask], list[Finding]]] = {
 
 
 def _are_outliers(evidence: Evidence, rows: Ints) -> Mask:
-    fits: Mask = evidence.scores.is_outlier[rows]
+    """Whether these rows are outliers by their places. In a check of values, none is."""
+    fits: Mask = evidence.scores.is_outlier[rows] & (evidence.values is None)
     if evidence.known is not None:
         fits &= ~evidence.known[rows]
     if fits.any():
@@ -207,11 +155,6 @@ def _zeroed(evidence: Evidence, is_open: Mask) -> list[Finding]:
         Finding.alike(is_open & fits, f"it lies apart from the rest, {where}")
         for where, fits in kinds.items()
     ]
-
-
-def _repair_hints(names: list[str], coordinates: Floats) -> list[str]:
-    triples = zip(names, *coordinates.T.tolist(), strict=True)
-    return [f"{name}: ({latitude:.15g}, {longitude:.15g})" for name, latitude, longitude in triples]
 
 
 def _exile_hints(evidence: Evidence, column: int, exiles: Exiles) -> list[str]:

@@ -11,9 +11,10 @@ import math
 from fractions import Fraction
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pglof.engine.runtime.kernels import Floats, kernel, step
-from pglof.engine.runtime.threads import in_parallel
+from pglof.engine.runtime.threads import in_parallel, rows_at_once
 
 # The smallest float32 is about 1.4e-45, so no decimal needs more places than this.
 _MOST_PLACES = 46
@@ -39,26 +40,44 @@ _TENS = np.array([_pieces(Fraction(10) ** n) for n in range(-_MOST_PLACES, _MOST
 # 127 plus the fraction's 23 bits.
 _GAPS = np.array([2.0 ** (max(exponent, 1) - 150) for exponent in range(255)])
 _PLACES = np.array([math.floor(-math.log10(gap)) for gap in _GAPS])
+# Ten to those places, where ten times that and a float32 have an exact product. Otherwise 0.
+_EXACT_TENS = np.array([*(10.0**places if 0 <= places <= 11 else 0 for places in _PLACES), 0])
 
 
-def as_printed(widened: Floats) -> Floats:
+def as_printed(singles: NDArray[np.floating]) -> Floats:
     """Replace each float32 value with the shortest decimal that reads back as that value.
 
-    `widened` may hold the values as float64 already, and is then changed in place.
+    `singles` may hold the values as float64 already, and is then changed in place.
     """
-    values = np.asarray(widened, np.float64, order="C")
-    flat = values.reshape(-1)
-    in_parallel(lambda lo, hi: _shorten(flat, lo, hi), len(flat))
-    return values
+    is_ready = singles.dtype == np.float64 and singles.flags.c_contiguous
+    values: Floats = np.atleast_1d(singles) if is_ready else np.empty(singles.shape or 1)
+
+    def work(lo: int, hi: int) -> None:
+        values[lo:hi] = np.atleast_1d(singles)[lo:hi]
+        _shorten(values[lo:hi].reshape(-1))
+
+    in_parallel(work, len(values), rows_at_once(math.prod(values.shape[1:])))
+    return values.reshape(singles.shape)
 
 
 @kernel
-def _shorten(values: Floats, lo: int, hi: int) -> None:
-    for at in range(lo, hi):
+def _shorten(values: Floats) -> None:
+    for at in range(len(values)):
         size = np.float32(abs(values[at]))
-        is_small_integer = size < 2**24 and size == np.floor(size)
-        if size < np.inf and not is_small_integer:
+        bits = np.float32(size).view(np.uint32)
+        exponent = bits >> _FRACTION_BITS
+        if _EXACT_TENS[exponent] and bits != exponent << _FRACTION_BITS:
+            values[at] = _shortest_usual(values[at], _EXACT_TENS[exponent], _GAPS[exponent])
+        elif size < np.inf and not (size < 2**24 and size == np.floor(size)):
             values[at] = math.copysign(_shortest(size), values[at])
+
+
+@step
+def _shortest_usual(value: float, ten: float, gap: float) -> float:
+    """`_shortest` where no product is rounded, and the value is no power of two."""
+    scaled = value * ten
+    ten *= 1 + 9 * (abs(np.rint(scaled) - scaled) >= gap / 2 * ten)
+    return float(np.rint(value * ten) / ten)
 
 
 @step

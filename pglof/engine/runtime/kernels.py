@@ -48,6 +48,11 @@ def kernel(function: _Function) -> _Function:
     return _cached(_compiled(function, _nrt=False))
 
 
+def rough_kernel(function: _Function) -> _Function:
+    """A kernel that may add up in any order, which is quicker. No score may depend on its bits."""
+    return _cached(_compiled(function, _nrt=False, fastmath={"reassoc"}))
+
+
 def allocating_kernel(function: _Function) -> _Function:
     return _cached(_compiled(function))
 

@@ -1,8 +1,8 @@
 """The few processor instructions that the kernels need by name, as Numba intrinsics.
 
-Numba's own vectoriser cannot turn a comparison into a bit mask or keep a sorted list in
-registers. These intrinsics build portable LLVM vectors, which compile to whatever the processor
-has. tests/support/plain_simd.py states what each one does as a plain loop.
+Numba's own vectoriser cannot turn a comparison into a bit mask, or keep a sorted list or a block of
+sums in registers. These intrinsics build portable LLVM vectors, which compile to whatever the
+processor has. tests/support/plain_simd.py states what each one does as a plain loop.
 """
 
 from __future__ import annotations
@@ -17,6 +17,9 @@ from pglof.engine.runtime.kernels import instruction, step
 
 LEAF = 32  # The most points in a leaf of the k-d tree. `scan_leaf` always reads this many.
 LANES = 16  # The entries of a sorted list that `sift` keeps in registers.
+# `multiply` compares ROWS points with a strip of STRIP points, and takes these terms for each.
+ROWS, STRIP = 8, 32
+SCALE, NORM, CEILING = range(3)
 
 _F64, _F32, _I32, _I64 = ir.DoubleType(), ir.FloatType(), ir.IntType(32), ir.IntType(64)
 
@@ -165,13 +168,77 @@ def sift(typing: Any, best: Any, best_ids: Any, at: Any, squares: Any, ids: Any,
 
 
 @instruction
-def at_most(typing: Any, values: Any, first: Any, limit: Any) -> Any:
-    """A bit mask of which of the 64 float32 values from `first` on are at most `limit`."""
+def multiply(
+    typing: Any,
+    left: Any,
+    left_terms: Any,
+    first: Any,
+    right: Any,
+    right_terms: Any,
+    squares: Any,
+    hits: Any,
+) -> Any:
+    """The squared distances from ROWS points of one strip, from `first` on, to those of another.
+
+    A strip has a row for each two axes, and a column for each of its STRIP points. An entry is two
+    16-bit integers. Its terms have the rows SCALE, NORM and CEILING.
+
+    `squares` gets a row for each of the left points, and `hits` a bit mask of those in that row
+    that are under either point's ceiling. Returns a bit mask of the rows that have any.
+    """
 
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        data = _data(context, builder, signature, arguments, 0)
-        vector = builder.load(_vector_at(builder, data, arguments[1], _F32, 64), align=4)
-        low = builder.fcmp_ordered("<=", vector, _splat(builder, arguments[2], 64))
-        return builder.bitcast(low, _I64)
+        data = [_data(context, builder, signature, arguments, i) for i in (0, 1, 3, 4, 5, 6)]
+        ours, our_terms = (builder.gep(each, [arguments[2]]) for each in data[:2])
+        strip = context.make_array(signature.args[0])(context, builder, arguments[0])
+        length = cgutils.unpack_tuple(builder, strip.shape)[0]
+        # The sums must fit in registers, and only AVX-512 has room for all the rows at once.
+        together = ROWS if "+avx512bw" in context.codegen().magic_tuple()[2] else 2
+        sums = []
+        for row in range(0, ROWS, together):
+            sums += _dot_products(
+                builder, builder.gep(ours, [_I64(row)]), together, data[2], length
+            )
 
-    return types.int64(values, types.int64, types.float32), emit
+        scales, norms, ceilings = (
+            builder.load(_vector_at(builder, data[3], _I64(term * STRIP), _F32, STRIP), align=4)
+            for term in (SCALE, NORM, CEILING)
+        )
+        rows = _I64(0)
+        for row, products in enumerate(sums):
+            scale, norm, ceiling = (
+                _splat(builder, builder.load(builder.gep(our_terms, [_I64(at + row)])), STRIP)
+                for at in (SCALE * STRIP, NORM * STRIP, CEILING * STRIP)
+            )
+            both = builder.fmul(builder.fadd(scale, scale), scales)
+            twice = builder.fmul(both, builder.sitofp(products, scales.type))
+            result = builder.fsub(builder.fadd(norm, norms), twice)
+            builder.store(result, _vector_at(builder, data[4], _I64(row * STRIP), _F32, STRIP), 4)
+            higher = builder.select(builder.fcmp_ordered(">", ceiling, ceilings), ceiling, ceilings)
+            mask = _bits(builder, builder.fcmp_ordered("<", result, higher))
+            builder.store(mask, builder.gep(data[5], [_I64(row)]))
+            is_hit = builder.zext(builder.icmp_signed("!=", mask, _I64(0)), _I64)
+            rows = builder.or_(rows, builder.shl(is_hit, _I64(row)))
+        return rows
+
+    return types.int64(left, left_terms, types.int64, right, right_terms, squares, hits), emit
+
+
+def _dot_products(builder: Any, left: Any, rows: int, right: Any, length: Any) -> list[Any]:
+    """LLVM knows this way of adding up adjacent products, and has one instruction for it."""
+
+    def widened(words: Any) -> Any:
+        halves = builder.bitcast(words, ir.VectorType(ir.IntType(16), 2 * STRIP))
+        return builder.sext(halves, ir.VectorType(_I32, 2 * STRIP))
+
+    zero = ir.Constant(ir.VectorType(_I32, STRIP), None)
+    totals = [cgutils.alloca_once_value(builder, zero) for _ in range(rows)]
+    with cgutils.for_range(builder, length) as loop:
+        offset = builder.mul(loop.index, _I64(STRIP))
+        theirs = widened(builder.load(_vector_at(builder, right, offset, _I32, STRIP), align=4))
+        for row, total in enumerate(totals):
+            word = builder.load(builder.gep(left, [builder.add(offset, _I64(row))]))
+            each = builder.mul(widened(_splat(builder, word, STRIP)), theirs)
+            even, odd = (_shuffle(builder, each, each, [*range(at, 2 * STRIP, 2)]) for at in (0, 1))
+            builder.store(builder.add(builder.load(total), builder.add(even, odd)), total)
+    return [builder.load(total) for total in totals]

@@ -73,6 +73,11 @@ def in_parallel(work: Callable[[int, int], object], count: int, grain: int = 1 <
             raise failures.pop()
 
 
+def rows_at_once(width: int) -> int:
+    """The grain of light work on rows of so many numbers."""
+    return min(1 << 15, 1 + (1 << 18) // max(width, 1))
+
+
 def mapped(work: Callable[[_Item], _Result], items: Sequence[_Item]) -> list[_Result]:
     """The result of `work` on each item, from every thread."""
     results: dict[int, _Result] = {}

@@ -6,7 +6,16 @@ from typing import Protocol
 
 import numpy as np
 
-from pglof.engine.metrics import EUCLIDEAN, MISSING, OUT_OF_RANGE, SCORABLE, Causes, Metric
+from pglof.engine.metrics import (
+    CAUSES,
+    EUCLIDEAN,
+    MISSING,
+    NO_VALUE,
+    OUT_OF_RANGE,
+    SCORABLE,
+    Causes,
+    Metric,
+)
 from pglof.engine.runtime.kernels import Floats, Ints
 from pglof.engine.scoring.layout import GroupSizes, Layout
 from pglof.engine.scoring.ranking import share_of
@@ -29,6 +38,8 @@ class Advisor:
 
     # A value that is no number, with the name of its column.
     unreadable: str | None = None
+    # The same, of value_column.
+    unreadable_value: str | None = None
 
     def holder(self, axis: int) -> str:
         """What holds this coordinate."""
@@ -47,8 +58,8 @@ class Advisor:
 
 
 def count_causes(cause: Causes) -> Ints:
-    """How many rows are SCORABLE, MISSING and OUT_OF_RANGE, at those indices."""
-    return np.array([np.count_nonzero(cause == each) for each in (SCORABLE, MISSING, OUT_OF_RANGE)])
+    """How many rows have each of the CAUSES, at those indices."""
+    return np.array([np.count_nonzero(cause == each) for each in CAUSES])
 
 
 def refuse_swapped(coordinates: Floats, metric: Metric, name: str, advisor: Advisor) -> None:
@@ -102,9 +113,10 @@ def _why_past(coordinates: Floats, advisor: Advisor) -> str:
 def refuse_unusable(layout: Layout, name: str, advisor: Advisor) -> None:
     """Raise if there are rows, and none has coordinates that can be used."""
     if len(layout.cause) and not len(layout.copies):
+        causes = count_causes(layout.cause)
         raise LofError(
-            f"no row of {name} can be scored: {_listed(count_causes(layout.cause), advisor)}",
-            advisor.reading_hint(),
+            f"no row of {name} can be scored: {_listed(causes, advisor)}",
+            "Check that it holds plain numbers." if causes[NO_VALUE] else advisor.reading_hint(),
             BAD_DATA,
         )
 
@@ -195,10 +207,14 @@ def notice_small(
 
 def _listed(unscored: Ints, advisor: Advisor) -> str:
     """A row that is SCORABLE and still has no score is in too small a group."""
-    example = f" (such as {advisor.unreadable})" if advisor.unreadable else ""
+    example, value = (
+        f" (such as {text})" if text else ""
+        for text in (advisor.unreadable, advisor.unreadable_value)
+    )
     counts = {
         f"with missing or non-numeric coordinates{example}": unscored[MISSING],
         "out of range": unscored[OUT_OF_RANGE],
+        f"with no usable number in value_column{value}": unscored[NO_VALUE],
         "in a group with too few locations": unscored[SCORABLE],
     }
     return ", ".join(f"{count:,} {why}" for why, count in counts.items() if count)

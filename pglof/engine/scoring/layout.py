@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.metrics import SCORABLE, Causes
-from pglof.engine.runtime.indexing import offsets, taken
+from pglof.engine.metrics import LARGEST, NO_VALUE, SCORABLE, Causes
+from pglof.engine.runtime.indexing import grouped, offsets, taken
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.scoring.space import Space, fit_space, merge_close, plain_space
 from pglof.engine.search.locations import Locations, find_locations
@@ -62,9 +62,23 @@ class Layout:
         np.minimum.at(first, self.location, np.arange(count))
         return first[:-1]
 
+    def rows_by_location(self) -> tuple[Index, Ints]:
+        """The rows in order of location, and where each location's rows start."""
+        order, bounds = grouped(self.location + np.int32(1), len(self.copies) + 1)
+        return order, bounds[1:]
 
-def lay_out(coordinates: Floats, groups: Index, group_count: int, settings: Settings) -> Layout:
+
+def require_values(cause: Causes, values: Floats | None) -> None:
+    """Give the cause NO_VALUE, in place, to any usable row whose value is not."""
+    if values is not None:
+        cause[(cause == SCORABLE) & ~(np.abs(values) <= LARGEST)] = NO_VALUE
+
+
+def lay_out(
+    coordinates: Floats, values: Floats | None, groups: Index, group_count: int, settings: Settings
+) -> Layout:
     points, cause = settings.metric.embed(coordinates)
+    require_values(cause, values)
     found = find_locations(points, groups, cause == SCORABLE)
     members, groups = found.first_row, taken(groups, found.first_row)
     space, size = plain_space(group_count), None

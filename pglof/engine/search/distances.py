@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from pglof.engine.runtime.kernels import Floats, step
+from pglof.engine.runtime.kernels import Floats, Index, kernel, step
 
 
 @step
@@ -28,3 +28,22 @@ def squared_distance(a: Floats, b: Floats) -> float:
     for axis in range(len(a)):
         total += (a[axis] - b[axis]) * (a[axis] - b[axis])
     return total
+
+
+@kernel
+def squared_distances(point: Floats, points: Floats, ids: Index, squares: Floats) -> None:
+    """`squared_distance` to each of points[ids], to the bit.
+
+    A sum must wait for its last addition, so four of them take no longer than one.
+    """
+    last = len(ids) - 1
+    for at in range(0, len(ids), 4):
+        second, third, fourth = min(at + 1, last), min(at + 2, last), min(at + 3, last)
+        a, b, c, d = points[ids[at]], points[ids[second]], points[ids[third]], points[ids[fourth]]
+        to_a = to_b = to_c = to_d = 0.0
+        for axis in range(len(point)):
+            to_a += (point[axis] - a[axis]) * (point[axis] - a[axis])
+            to_b += (point[axis] - b[axis]) * (point[axis] - b[axis])
+            to_c += (point[axis] - c[axis]) * (point[axis] - c[axis])
+            to_d += (point[axis] - d[axis]) * (point[axis] - d[axis])
+        squares[at], squares[second], squares[third], squares[fourth] = to_a, to_b, to_c, to_d

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask, kernel
 from pglof.engine.runtime.resources import resources
 from pglof.engine.runtime.simd import prefetch
-from pglof.engine.runtime.threads import in_parallel
+from pglof.engine.runtime.threads import in_parallel, rows_at_once
 
 _ROWS_PER_CHECK = 1 << 18  # A cancel is noticed after at most this many rows.
 _PREFETCH_AHEAD = 24  # A row's hash bucket starts loading this many rows before it is needed.
@@ -47,7 +47,8 @@ def digests(points: Floats, groups: Index) -> Ints:
     """A hash of each point with its group."""
     codes = np.empty(len(points), np.uint64)
     bits = points.view(np.uint64)
-    in_parallel(lambda lo, hi: _digest(bits, groups, codes, lo, hi), len(points))
+    grain = rows_at_once(points.shape[1])
+    in_parallel(lambda lo, hi: _digest(bits, groups, codes, lo, hi), len(points), grain)
     return codes.view(np.int64)
 
 

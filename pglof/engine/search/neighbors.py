@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from functools import cache
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,16 +13,17 @@ from pglof.engine.runtime.damage import check_groups, check_width
 from pglof.engine.runtime.indexing import taken
 from pglof.engine.runtime.kernels import Floats, Index
 from pglof.engine.runtime.resources import MemoryLimitError, resources
-from pglof.engine.runtime.threads import in_parallel
-from pglof.engine.search.product_search import QUERIES, search_products
-from pglof.engine.search.shortlist import Lists, Overflow, settle
+from pglof.engine.runtime.threads import in_parallel, mapped
+from pglof.engine.search.product_search import ProductSearch
+from pglof.engine.search.shortlist import Lists, Overflow, ranks_of, settle
 from pglof.engine.search.tree import Forest
 from pglof.engine.search.tree_search import find_leaves, search_tree
 
-Search = Callable[..., int]
 _TIES = "keeping every tied neighbour"
 # A piece of work that meets more ties than this stops and is cut smaller, so that it stays brief.
 _MOST_TIES = 1 << 17
+# Where a piece's ties have more coordinates than this, they are ordered by rank, which is the same.
+_MOST_TIED_COORDINATES = 1 << 22
 
 
 def nearest(
@@ -33,21 +33,30 @@ def nearest(
     sizes: Floats,
     k: int,
     metric: Metric,
-    search: Search | None = None,
+    by_products: bool | None = None,
 ) -> Lists:
-    """The k-NN lists of queries, which must be sorted by group. Tree order is the fastest."""
+    """The k-NN lists of queries, which must be sorted by group. Tree order is the fastest.
+
+    Unless `by_products` says which search to use, it is the cheaper one.
+    """
     count = len(queries)
     lists, budget = _blank(count, k), resources()
     norms = metric.sizes_between_points(sizes)
     # A search costs more for a larger k, so a piece then has fewer queries.
     grain = max(8, (1 << 15) // max(k, k * k // 50))
-    if search is None:
-        search, grain = _choose(forest, queries, groups, norms, k, grain)
+    most = grain
+    if by_products is None:
+        by_products, most = _choose(forest, queries, groups, norms, k)
+    search: Callable[..., int] = search_tree
+    pieces = _cut(0, count, min(grain, most))
+    if by_products:
+        search = products = ProductSearch(forest, queries, norms, k)
+        pieces = list(pairwise([*products.cuts(grain).tolist(), count]))
+    ranks = cache(lambda: ranks_of(forest.points))
     tied: dict[tuple[int, int], tuple[Index, Floats]] = {}
     tied_bytes = [0]
     # Each thread holds this many at once, at 16 bytes each.
     most_ties = min(_MOST_TIES, _MOST_TIES // 32 + budget.share // (32 * budget.threads))
-    pieces = _cut(0, count, grain)
     again: list[tuple[int, int]] = []
 
     def work(piece: int, _: int) -> None:
@@ -63,17 +72,17 @@ def nearest(
             overflow = _overflow(need)
             search(forest, queries, groups, norms, k, lists, overflow, lo, hi)
         _measure(metric, forest.points, queries, k, lists, overflow, lo, hi)
-        longer = settle(forest.points, sizes, k, lists, overflow, lo, hi)
+        is_slow = need * queries.shape[1] > _MOST_TIED_COORDINATES
+        longer = settle(ranks() if is_slow else forest.points, sizes, k, lists, overflow, lo, hi)
         if len(longer[0]):
             tied[lo, hi] = longer
             tied_bytes[0] += 24 * len(longer[0])
             budget.require(tied_bytes[0], _TIES, at_least=True)
 
     try:
-        with _blas().limit(limits=1) if search is search_products else nullcontext():
-            while pieces:
-                in_parallel(work, len(pieces), 1)
-                pieces, again = again, []
+        while pieces:
+            in_parallel(work, len(pieces), 1)
+            pieces, again = again, []
     except MemoryLimitError as error:
         error.hint = "Very many rows lie at equal distances. Add a column that tells them apart."
         raise
@@ -138,35 +147,37 @@ def _overflow(capacity: int) -> Overflow:
 
 
 def _choose(
-    forest: Forest, queries: Floats, groups: Index, sizes: Floats, k: int, grain: int
-) -> tuple[Search, int]:
-    """The cheaper search, and how many queries make one piece of work for it.
+    forest: Forest, queries: Floats, groups: Index, sizes: Floats, k: int
+) -> tuple[bool, int]:
+    """Whether products are cheaper, and the most queries that make a brief piece for the tree.
 
-    The tree is tried on 16 queries. The constants are measured costs, in processor cycles.
+    The tree is tried on a few queries, and then on more, unless it is clearly too slow. The
+    constants are measured costs, in processor cycles.
     """
-    dimensions = queries.shape[1]
-    if dimensions <= 4 or len(queries) < 64:
-        return search_tree, grain if dimensions <= 4 else 1
-    picks = np.linspace(0, len(queries) - 1, 16).astype(np.int64)
-    trial = (forest, queries[picks], groups[picks], sizes[picks], k, _blank(16, k), _overflow(0))
-    reads: list[int] = []
-    in_parallel(lambda lo, hi: reads.append(search_tree(*trial, lo, hi)), 16, 1)
-    by_tree = np.mean(reads) * (30 + 4 * dimensions)
-    # Products skip far blocks too, though they read several times the points that the tree does.
-    members = min(np.diff(forest.bounds)[groups[picks]].mean(), 40 * np.mean(reads))
-    by_products = members * (0.25 + dimensions / 24) + 6 * k * (60 + 3 * dimensions)
-    if by_products < by_tree:
-        return search_products, QUERIES
-    return search_tree, max(1, min(grain, int(2e7 / by_tree)))
+    count, dimensions = queries.shape
+    if dimensions <= 4 or count < 8 or count * dimensions < 512:
+        return False, count + 1 if dimensions <= 4 else 1
+    # Each pair of a forest's own points is compared once. Other queries also share the cost of
+    # rounding every point for them.
+    share = 0.5 if queries is forest.points else 1 + 150 / min(count, 256)
+    for tries in (2, min(16, count // 4)):
+        picks = (2 * np.arange(tries) + 1) * count // (2 * tries)
+        reads = _tree_reads(forest, queries[picks], groups[picks], sizes[picks], k)
+        by_tree = reads * (30 + 4 * dimensions)
+        # Products skip far cells too, though they read many times the points that the tree does.
+        members = min(np.diff(forest.bounds)[groups[picks]].mean(), 5000 + 250 * reads)
+        by_products = share * members * (0.2 + dimensions / 60) + k * (800 + 2 * dimensions)
+        if by_tree > 20 * by_products:
+            break
+    return bool(by_products < by_tree), max(1, int(2e7 / by_tree))
 
 
-@cache
-def _blas() -> Any:
-    """The BLAS that kernels call is SciPy's. It is slow to load, and few calls need it."""
-    import scipy.linalg  # noqa: F401
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="blas")
+def _tree_reads(forest: Forest, queries: Floats, groups: Index, sizes: Floats, k: int) -> float:
+    """How many boxes and leaves the tree reads for each of these queries, on average."""
+    trial = (forest, queries, groups, sizes, k, _blank(len(queries), k), _overflow(0))
+    return sum(mapped(lambda at: search_tree(*trial, at, at + 1), range(len(queries)))) / len(
+        queries
+    )
 
 
 def _with_ties(lists: Lists, tied: dict[tuple[int, int], tuple[Index, Floats]]) -> Lists:

@@ -139,6 +139,14 @@ def _sort(points: Floats, index: Index, distance: Floats) -> None:
             index[at], distance[at] = moving, length
 
 
+def ranks_of(points: Floats) -> Floats:
+    """Points of one coordinate, which are in the same order as these and quicker to compare."""
+    order, ranks = np.arange(len(points), dtype=np.int32), np.empty((len(points), 1))
+    _sort(points, order, np.zeros(len(points)))
+    ranks[order, 0] = np.arange(len(points))
+    return ranks
+
+
 @kernel
 def _order_equal_distances(points: Floats, k: int, lists: Lists, lo: int, hi: int) -> None:
     for query in range(lo, hi):

@@ -130,7 +130,8 @@ class TiledModel:
     def outliers(self) -> Outliers:
         layout, lof = self._model.layout, self._model.scores.lof
         high = np.flatnonzero(lof > self._model.fitted.cutoffs[layout.groups])
-        return Outliers(self.window.tiles, self._addresses[high], lof[high], layout.copies[high])
+        rows = np.bincount(layout.location + 1, minlength=len(lof) + 1)[1:]
+        return Outliers(self.window.tiles, self._addresses[high], lof[high], rows[high])
 
     def _sheet(self, window: Window, members: Ints) -> tuple[Sheet, Entries]:
         form, lists, vacant = self._form, self._model.near.lists, np.flatnonzero(members < 0)

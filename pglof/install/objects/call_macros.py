@@ -7,7 +7,7 @@ from dataclasses import fields
 
 from pglof.database.wire.connection import PINNED
 from pglof.spec import batches
-from pglof.spec.calls import EVERY_CALL, Argument, Call, ExplainInteger, ReadOnly, Scores
+from pglof.spec.calls import EVERY_CALL, OVERLOADS, Argument, Call, Predict, ReadOnly, Scores
 from pglof.spec.columns import STATUS, Column
 from pglof.spec.options import DEFAULT_K, Options
 from pglof.spec.quoting import literal
@@ -18,8 +18,11 @@ from pglof.spec.wording import as_sql
 _LONG_ROWS = 100_000
 
 
-def call_macros() -> dict[str, str]:
-    """For the call Scores, the macros are Scores.arguments, Scores.columns and so on."""
+def call_macros(public: str) -> dict[str, str]:
+    """For the call Scores, the macros are Scores.arguments, Scores.columns and so on.
+
+    `public` is the schema of the lof_* functions, as SQL.
+    """
     commands = {name: call.command or name for name, call in EVERY_CALL.items()}
     macros = {
         "commands": literal(json.dumps(commands)),
@@ -32,11 +35,12 @@ def call_macros() -> dict[str, str]:
             for field in batches.fields_of(carrier)
         ),
         "session_settings": ", ".join(f"'{name}', current_setting('{name}')" for name in PINNED),
+        "predict_printed": literal(_predict_printed(public)),
         "long_rows": str(_LONG_ROWS),
         # PostgreSQL takes each unnest to give 10 rows.
         "batch_count": str(_LONG_ROWS // 10),
     }
-    declared: list[type[Call]] = [*EVERY_CALL.values(), ExplainInteger]
+    declared: list[type[Call]] = [*EVERY_CALL.values(), *OVERLOADS]
     for call in declared:
         parts = {
             "arguments": ", ".join(map(_declared, call.arguments())),
@@ -53,6 +57,13 @@ def _options_help() -> str:
     kinds = {option.name: option.metadata["kind"] for option in fields(Options)}
     lines = (f"  {name}: {kind.help} {' | '.join(kind.choices)}" for name, kind in kinds.items())
     return "\n".join(line.rstrip() for line in lines)
+
+
+def _predict_printed(public: str) -> str:
+    """A query that passes the arguments on to lof_predict, with the point made an array."""
+    point = "pglof.as_point(point::pg_catalog.text)"
+    passed = (point if each.name == "point" else each.name for each in Predict.arguments())
+    return f"SELECT {public}.lof_predict({', '.join(passed)})"
 
 
 def _declared(argument: Argument) -> str:

@@ -17,9 +17,10 @@ from pglof.spec.quoting import literal
 def scripts(installation: Installation) -> list[str]:
     """The text of each file, in the order to run them. No runtime means no PL/Python."""
     schema, runtime = installation.schema, installation.runtime
+    public = sql.Identifier(schema).as_string()
     macros = {
-        **call_macros(),
-        "public": sql.Identifier(schema).as_string(),
+        **call_macros(public),
+        "public": public,
         "pinned": " ".join(f"SET {name} = {value}" for name, value in PINNED.items()),
         "version": literal(installation.version),
         "schema_name": literal(schema),

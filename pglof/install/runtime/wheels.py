@@ -14,7 +14,7 @@ import platformdirs
 from pglof.install.runtime.host import Host
 from pglof.spec.errors import LofError
 
-_LIBRARIES = ("numba", "numpy", "scipy", "threadpoolctl")
+_LIBRARIES = ("numba", "numpy", "scipy")
 # The older names of wheels for glibc 2.17, 2.12 and 2.5.
 _ALIASES = {17: "manylinux2014", 12: "manylinux2010", 5: "manylinux1"}
 

@@ -102,7 +102,7 @@ def run(client, seed, steps):
             assert_as_computed(client, stored, options["metric"])
         for _ in range(rng.integers(1, 4)):
             writer.act()
-    if options["method"] != "loop" and "scale" not in options:
+    if options["method"] not in ("loop", "knn") and "scale" not in options:
         assert len(builds) <= 1 + steps // 3, "most refreshes should follow the log"
 
     client.call("refresh", source="sites")

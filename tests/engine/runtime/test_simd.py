@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from pglof.engine.runtime import simd
-from pglof.engine.runtime.simd import LANES
+from pglof.engine.runtime.simd import LANES, ROWS, STRIP
 from pglof.engine.search.tree import LEAF
 from tests.support import plain_simd
 
@@ -29,7 +29,7 @@ def callable_from_python(module, name):
     callers = {
         "lowest_bit": lambda a: function(a),
         "prefetch": lambda a, b: function(a, b),
-        "at_most": lambda a, b, c: function(a, b, c),
+        "multiply": lambda a, b, c, d, e, f, g: function(a, b, c, d, e, f, g),
     }
     return numba.njit(callers.get(name, lambda a, b, c, d, e, f: function(a, b, c, d, e, f)))
 
@@ -112,21 +112,19 @@ def test_sift_equals_its_twin_and_hands_back_what_it_evicts(draw):
         assert sorted(evicted) == [(values[n], names[n]) for n in order[LANES:]]
 
 
-@each_draw
-def test_at_most_equals_its_twin(draw):
-    rng = np.random.default_rng(3)
+def strip(rng, pairs):
+    words = rng.integers(-2000, 2001, (pairs, STRIP, 2), np.int16)
+    scales = rng.choice([0, 1e-3, 1, 1e9], STRIP)
+    norms = (words.astype(float) ** 2).sum(axis=(0, 2)) * scales**2
+    norms[rng.integers(STRIP)] = np.inf
+    ceilings = rng.choice([-np.inf, 0, 1e3, 1e7, np.inf], STRIP, p=[0.6, 0.2, 0.1, 0.08, 0.02])
+    return words.view(np.int32)[:, :, 0].copy(), np.array([scales, norms, ceilings], np.float32)
+
+
+def test_multiply_equals_its_twin():
+    rng, results = np.random.default_rng(3), set()
     for _ in range(TRIALS):
-        with np.errstate(over="ignore"):
-            values = signed(rng, draw(rng, 80)).astype(np.float32)
-            # The last run of a block reads past the products, where any bits may lie.
-            values[rng.integers(80)] = np.nan
-            tie = rng.choice(values)
-            limits = np.array([-np.inf, -0.0, 0, tie, np.nextafter(tie, -np.inf), np.inf])
-        for limit in limits.astype(np.float32):
-            agreed("at_most", values, rng.integers(17), limit)
-
-
-def test_at_most_sets_a_bit_for_each_value():
-    for lane, values in enumerate(1 - np.eye(64, dtype=np.float32)):
-        assert agreed("at_most", values, 0, np.float32(0))[0] == np.int64(1) << lane
-        assert agreed("at_most", values, 0, np.float32(1))[0] == -1
+        pairs, first = rng.choice([1, 2, 7, 64]), ROWS * rng.integers(STRIP // ROWS)
+        buffers = np.zeros((ROWS, STRIP), np.float32), np.zeros(ROWS, np.int64)
+        results.add(agreed("multiply", *strip(rng, pairs), first, *strip(rng, pairs), *buffers)[0])
+    assert len(results) > 20

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::pglof.LofWarning")
 def scenario(seed):
     rng = np.random.default_rng(seed)
     options = shapes.options(rng)
-    dimensions = int(rng.choice([1, 2, 3, 6]))
+    dimensions = int(rng.choice([3, 6] if options["metric"] == "cosine" else [1, 2, 3, 6]))
     points = shapes.table(rng, int(rng.integers(120, 200)), options["metric"], dimensions)
     if dimensions == 1 and options["metric"] == "euclidean":
         points[:12, 0] = np.arange(12) / 7

@@ -8,7 +8,7 @@ from pglof.engine.metrics import EUCLIDEAN
 from pglof.engine.runtime.indexing import spans
 from pglof.engine.runtime.resources import MemoryLimitError, Resources, using
 from pglof.engine.search import neighbors
-from pglof.engine.search.product_search import search_products
+from pglof.engine.search.pair_search import shortlists_of
 from pglof.engine.search.tree import plant
 from pglof.engine.search.tree_search import search_tree
 
@@ -20,8 +20,10 @@ def grown(points, group_count=1):
 
 
 def lists(forest, k, search):
-    size = EUCLIDEAN.sizes(forest.points)
-    found = neighbors.nearest(forest, forest.points, forest.groups, size, k, EUCLIDEAN, search)
+    """Queries that are not the forest's own array are searched as any other points would be."""
+    queries = forest.points.copy() if search == "products" else forest.points
+    size, by_products = EUCLIDEAN.sizes(queries), search != "tree"
+    found = neighbors.nearest(forest, queries, forest.groups, size, k, EUCLIDEAN, by_products)
     at = spans(found.start, found.length)
     return found.length, found.own, found.neighbor[at], found.distance[at]
 
@@ -33,16 +35,56 @@ SHAPES = {
     "scales apart": lambda rng, d: (
         rng.normal(size=(2000, d)) * rng.choice([1e-9, 1, 1e60], (2000, 1))
     ),
+    "a sentinel in one column": lambda rng, d: np.where(
+        (rng.random((2500, 1)) < 0.3) & (np.arange(d) == 0), -99999, rng.normal(size=(2500, d))
+    ),
+    "near copies": lambda rng, d: (
+        rng.normal(size=(30, d)).repeat(70, axis=0) + rng.normal(size=(2100, d)) * 1e-7
+    ),
+    "the extremes": lambda rng, d: (
+        rng.normal(size=(600, d)) * rng.choice([1e-128, 1, 1e149], (600, 1))
+    ),
+    "fewer than k": lambda rng, d: rng.normal(size=(3, d)),
 }
 
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(("dimensions", "k", "groups"), [(2, 3, 1), (9, 16, 3), (70, 40, 1)])
-def test_the_tree_and_the_products_give_the_same_lists(shape, dimensions, k, groups):
+def test_every_search_gives_the_same_lists(shape, dimensions, k, groups):
     forest = grown(SHAPES[shape](np.random.default_rng(k), dimensions), groups)
-    by_tree, by_products = (lists(forest, k, search) for search in (search_tree, search_products))
-    for one, other in zip(by_tree, by_products, strict=True):
+    by_tree = lists(forest, k, "tree")
+    for search in ("products", "pairs"):
+        for one, other in zip(by_tree, lists(forest, k, search), strict=True):
+            np.testing.assert_array_equal(one, other)
+
+
+@pytest.mark.parametrize(("dimensions", "k"), [(8, 10), (128, 15), (768, 20)])
+def test_pairs_leave_few_ordinary_points_in_doubt_beside_a_wild_one(dimensions, k):
+    points = np.random.default_rng(0).normal(size=(3000, dimensions))
+    points[0, 0] = 3e38
+    forest = grown(points)
+    assert shortlists_of(forest, EUCLIDEAN.sizes(forest.points), k).is_in_doubt.mean() < 0.01
+
+
+def test_ranks_order_long_ties_as_coordinates_do(monkeypatch):
+    forest = grown(np.random.default_rng(0).integers(-1, 2, (400, 12)).astype(float))
+    expected = lists(forest, 5, "pairs")
+    monkeypatch.setattr(neighbors, "_MOST_TIED_COORDINATES", 0)
+    for one, other in zip(lists(forest, 5, "pairs"), expected, strict=True):
         np.testing.assert_array_equal(one, other)
+
+
+def test_one_hot_rows_are_all_ordinary_and_can_be_cancelled():
+    assert (pglof.lof(np.eye(500), 1).lof.round(12) == 1).all()
+    checks = []
+
+    def checkpoint():
+        checks.append(1)
+        if len(checks) == 4:
+            raise KeyboardInterrupt
+
+    with using(Resources(checkpoint=checkpoint)), pytest.raises(KeyboardInterrupt):
+        pglof.lof(np.eye(2000), 1)
 
 
 COUNT = 200_000
@@ -59,11 +101,12 @@ AWKWARD = {
 
 
 @pytest.mark.parametrize("shape", AWKWARD)
-def test_awkward_shapes_read_few_leaves_for_each_point(shape):
+def test_awkward_shapes_read_few_leaves_for_each_point(shape, monkeypatch):
     reads = []
     forest = grown(AWKWARD[shape](np.random.default_rng(0)))
-    lists(forest, 10, lambda *arguments: reads.append(search_tree(*arguments)))
-    assert sum(reads) < 20 * len(forest.points)
+    monkeypatch.setattr(neighbors, "search_tree", lambda *given: reads.append(search_tree(*given)))
+    lists(forest, 10, "tree")
+    assert 0 < sum(reads) < 20 * len(forest.points)
 
 
 def test_a_million_rows_at_one_location_are_searched_once():
@@ -79,7 +122,7 @@ def test_a_pole_ties_with_a_whole_parallel():
     assert len(explained.neighbors) == 20_000
 
 
-@pytest.mark.parametrize("search", [search_tree, search_products])
+@pytest.mark.parametrize("search", ["tree", "products", "pairs"])
 def test_pieces_that_meet_too_many_ties_are_redone_whole(search, monkeypatch):
     forest = grown(np.vstack([np.eye(40), np.random.default_rng(0).random((300, 40)) + 5]))
     expected = lists(forest, 3, search)

@@ -15,7 +15,7 @@ from pglof.install.runtime import agent, host, wheels
 from tests.support.tables import load
 
 HERE = host.Host(**agent.describe())
-LIBRARIES = {"llvmlite", "numba", "numpy", "scipy", "threadpoolctl"}
+LIBRARIES = {"llvmlite", "numba", "numpy", "scipy"}
 
 
 @pytest.fixture
