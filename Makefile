@@ -37,8 +37,10 @@ test-wheel: $(READY)
 soak: $(READY)
 	$(BIN)/pytest -m soak
 
+# Either variable would keep the peers' BLAS from using all that the processor has.
 bench: $(READY)
-	$(BIN)/python -m bench $(BENCH)
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[bench]'
+	env -u OPENBLAS_CORETYPE -u OPENBLAS_L2_SIZE $(BIN)/python -m bench $(BENCH)
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -6,7 +6,7 @@ import warnings
 
 from bench.harness import started
 
-USUAL = ("scoring", "tracking", "analysis", "checking")
+USUAL = ("scoring", "tracking", "analysis", "checking", "vectors", "values", "tracks")
 LONG = ("interfaces", "shapes", "columns", "wire", "large", "cluster")
 
 if __name__ == "__main__":

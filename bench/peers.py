@@ -33,18 +33,24 @@ def scipy_lof(degrees: Floats, k: int = 10) -> Floats:
     chords, index = tree.query(points[tree.indices], k + 1, workers=-1)
     place = np.empty_like(tree.indices)
     place[tree.indices] = np.arange(len(place))
-    scores: Floats = _numpy_lof(chords, place[index])[place]
+    scores: Floats = numpy_lof(_arcs(chords), place[index])[place]
     return scores
 
 
 def pykdtree_lof(degrees: Floats, k: int = 10) -> Floats:
     points = unit_vectors(degrees)
-    return _numpy_lof(*KDTree(points).query(points, k + 1))
+    chords, index = KDTree(points).query(points, k + 1)
+    return numpy_lof(_arcs(chords), index)
 
 
-def _numpy_lof(chords: Floats, index: Any) -> Floats:
-    arcs, index = 2 * np.arcsin(chords[:, 1:] / 2), index[:, 1:]
+def _arcs(chords: Floats) -> Floats:
+    return 2 * np.arcsin(chords / 2)
+
+
+def numpy_lof(distances: Floats, index: Any) -> Floats:
+    """Each point is the first of its own neighbours."""
+    distances, index = distances[:, 1:], index[:, 1:]
     with np.errstate(divide="ignore", invalid="ignore"):
-        lrd = 1 / np.maximum(np.ascontiguousarray(arcs[:, -1])[index], arcs).mean(axis=1)
+        lrd = 1 / np.maximum(np.ascontiguousarray(distances[:, -1])[index], distances).mean(axis=1)
         scores: Floats = lrd[index].mean(axis=1) / lrd
     return scores

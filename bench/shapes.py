@@ -55,13 +55,3 @@ def run(bench: Bench) -> None:
             "scikit-learn",
             _scikit(points),
         )
-    vectors = data.blobs(20_000, 768).astype(np.float32)
-    bench.sql("CREATE TABLE other (id serial, v real[])")
-    with bench.db.cursor().copy("COPY other (v) FROM STDIN (FORMAT binary)") as copy:
-        copy.set_types(["float4[]"])
-        for vector in vectors:
-            copy.write_row([vector.tolist()])
-    bench.sql("ALTER TABLE other ALTER v TYPE vector(768)")
-    ours = bench.time(scores("other"), 2)
-    faster("SQL, 20,000 `vector(768)`", ours, "scikit-learn, with no fetch", _scikit(vectors))
-    bench.sql("DROP TABLE other")

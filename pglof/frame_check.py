@@ -104,7 +104,7 @@ def _as_tracks(
     def fixes_of(each: Given, things: Index) -> Fixes:
         if (table := _table_of(each)) is None:
             raise LofError("time_column needs frames whose columns have names")
-        return Fixes(each.rows.coordinates, things, table.seconds(name, listener))
+        return Fixes(each.rows.coordinates, things.astype(np.int64), table.seconds(name, listener))
 
     metric, rows = Settings.of(given.options).metric, given.rows
     notice_misread(rows.coordinates, metric, rows.name, rows.advisor, listener)
@@ -113,7 +113,7 @@ def _as_tracks(
         # The things that the baseline lacks all have -1, and must be told apart again.
         table, names = _table_of(given), given.options.partition_by or ()
         own = table.groups([table.column(n, "partition_by") for n in names])[0] if table else 0
-        things = np.where(things < 0, trusted.rows.group_count + own, things).astype(np.int32)
+        things = np.where(things < 0, trusted.rows.group_count + own, things)
     return TrackCheck(metric, fixes_of(given, things), history, max_speed, listener)
 
 

@@ -65,7 +65,7 @@ def warm() -> None:
     model = judge.fit_for_check(rows, settings)
     rules.check(judge.against_themselves(model, rows, claims, columns))
 
-    fixes = Fixes(points, groups, np.arange(400.0))
+    fixes = Fixes(points, groups.astype(np.int64), np.arange(400.0))
     TrackCheck(HAVERSINE, fixes, None, 1.0).failures("time", (), None)
     valued = fit(rows._replace(values=rng.random(400)), Settings.of(Options(value_column="value")))
     assert isinstance(valued, ValueModel)

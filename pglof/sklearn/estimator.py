@@ -36,9 +36,9 @@ def _only_with(novelty: bool) -> Any:
 class LocalOutlierFactor(OutlierMixin, BaseEstimator):  # type: ignore[misc]
     """Stands in for sklearn.neighbors.LocalOutlierFactor, with its arguments and attributes.
 
-    Under Euclidean and haversine distance, all rows that tie at the k-distance are neighbours, and
-    `duplicates` ("distinct", "collapse" or "keep") says how equal rows count. Any other metric
-    takes its neighbours from scikit-learn, and gives scikit-learn's scores.
+    Under Euclidean, haversine and cosine distance, all rows that tie at the k-distance are
+    neighbours, and `duplicates` ("distinct", "collapse" or "keep") says how equal rows count. Any
+    other metric takes its neighbours from scikit-learn, and gives scikit-learn's scores.
     """
 
     def __init__(
@@ -158,6 +158,10 @@ class LocalOutlierFactor(OutlierMixin, BaseEstimator):  # type: ignore[misc]
             return None
         if self.metric in ("euclidean", "l2") or (self.metric == "minkowski" and self.p == 2):
             return "euclidean"
+        if self.metric == "cosine":
+            # scikit-learn gives a zero vector a distance, and is quicker on sparse ones.
+            is_plain = isinstance(self._fit_X, np.ndarray) and self._fit_X.any(axis=1).all()
+            return "cosine" if is_plain and self._fit_X.shape[1] > 1 else None
         return "haversine" if self.metric == "haversine" else None
 
     def _rows(self, X: ArrayLike, **checks: Any) -> Any:

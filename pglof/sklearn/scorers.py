@@ -108,5 +108,6 @@ def _refuse_out_of_range(cause: np.ndarray) -> None:
     if count := np.count_nonzero(cause != SCORABLE):
         raise LofError(
             f"X is out of range in {count:,} of its rows",
-            f"haversine takes (latitude, longitude) in radians; no value may pass {LARGEST:g}.",
+            "haversine takes (latitude, longitude) in radians, and cosine no vector of zeros. "
+            f"No value may pass {LARGEST:g}.",
         )

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
-
 import numpy as np
 
-from pglof.database.source.columns import FLOATS, Column
-from pglof.database.source.conversions import as_text
+from pglof.database.judging.digests import as_type_of, digest, hashable
 from pglof.database.source.relations import describe
 from pglof.database.source.source import Source
-from pglof.database.wire.fields import Field, Values
+from pglof.database.wire.fields import Values
 from pglof.database.wire.reading import Reader
 from pglof.engine.runtime.kernels import Mask
 from pglof.engine.runtime.resources import resources
@@ -29,8 +26,8 @@ class Accepted:
         self._relation = relation = describe(source.db, oid, "accepted")
         shared = dict(shared_columns(source.relation, relation, source.coordinates.columns))
         # What to read of the source.
-        self.field = _digest(list(shared))
-        self._their_field = _digest([_as_type_of(*pair) for pair in shared.items()])
+        self.field = digest(list(map(hashable, shared)))
+        self._their_field = digest([hashable(as_type_of(*pair)) for pair in shared.items()])
 
     def among(self, digests: Values) -> Mask:
         """Which of the source's rows are accepted, given their `field`."""
@@ -41,22 +38,3 @@ class Accepted:
         reader = Reader(self._db, [self._their_field])
         theirs = reader.in_pieces(f"{self._relation.sql} AS s", require).values[self._their_field]
         return np.isin(digests, theirs, kind="sort")
-
-
-def _as_type_of(model: Column, column: Column) -> Column:
-    """`column` in the type of `model`. It goes through text, so that 0.1 is 0.1 in any type."""
-    if column.any_length == model.any_length:
-        return column
-    return replace(model, sql=f"(({as_text(column)})::{model.any_length})")
-
-
-def _digest(columns: list[Column]) -> Field:
-    return Field(f"hash_record_extended(ROW({', '.join(map(_hashable, columns))}), 0)", "i8")
-
-
-def _hashable(column: Column) -> str:
-    """Values that are equal must hash alike, as 1.0 and 1.00 do as numbers but not as texts."""
-    if column.scalar in (*FLOATS, "numeric"):
-        return f"{column.sql}::{column.any_length}"
-    text = f"lower({as_text(column)})" if column.scalar == "citext" else as_text(column)
-    return f'({text}) COLLATE "C"'

@@ -44,7 +44,7 @@ class Clock:
 def notice_tracks(source: Source, clock: Clock | None = None) -> None:
     """This is only advice, so it is left out if the first rows cannot be read by themselves."""
     likely = [clock.column] if clock else times.likely_times(source.reading)
-    if not likely or (clock and source.partition):
+    if not likely:
         return
     others = [*likely, *source.key.columns[: len(source.key.columns) == 1]]
     things = [] if source.partition else times.likely_things(source.reading, others)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from pglof.database.judging import trusted
 from pglof.database.judging.accepted import Accepted
-from pglof.database.judging.fixes import fix_bytes, history_of
+from pglof.database.judging.fixes import FixReader, history_of
 from pglof.database.judging.region_columns import claim_fields
-from pglof.database.judging.times import Clock, notice_tracks
+from pglof.database.judging.times import notice_tracks
 from pglof.database.scored import candidates
 from pglof.database.scored.opening import open_stored
 from pglof.database.source.key_values import Keys
@@ -22,7 +22,7 @@ from pglof.database.wire.fields import Field
 from pglof.engine.checking import judge, rules
 from pglof.engine.checking.evidence import Evidence
 from pglof.engine.checking.failures import Failures
-from pglof.engine.checking.track_rules import Fixes, TrackCheck
+from pglof.engine.checking.track_rules import TrackCheck
 from pglof.engine.runtime.kernels import Mask
 from pglof.engine.scoring.diagnosis import notice_misread
 from pglof.engine.settings import Settings
@@ -92,28 +92,22 @@ def _of_tracks(
     """A tracked view stands for its table as it is now, since no score is needed."""
     base = None
     if call.baseline is None:
-        source = _without_values(open_source(db, call.origin, call.options))
+        source = open_source(db, call.origin, call.options)
     else:
         options = candidates.baseline_options(db, call.baseline, call.origin, call.options)
-        base = _without_values(open_source(db, call.baseline, options))
+        base = open_source(db, call.baseline, options)
+        base.options = replace(base.options, value_column=None)
         source = candidates.open_candidates(db, call.origin, base, call.options)
-    clock, metric = Clock(source, name), source.settings.metric
-    keys, rows, passed = _read(
-        source, call, [clock.field, *further(source)], each=fix_bytes(source)
-    )
-    fixes = Fixes(rows.coordinates, rows.groups, clock.seconds(rows.columns.pop(0)))
+    reader, metric = FixReader(source, name, source), source.settings.metric
+    wanted = [*reader.fields, *further(source)]
+    keys, rows, passed = _read(reader.source, call, wanted, each=reader.each)
     notice_misread(rows.coordinates, metric, source.label, rows.advisor, db)
-    notice_tracks(source, clock)
-    history = history_of(base, name, source, rows) if base else None
-    check = TrackCheck(metric, fixes, history, call.max_speed, db)
-    return Verdicts(
-        source, keys, rows, check.failures(clock.column.name, call.ignore or (), passed)
-    )
-
-
-def _without_values(source: Source) -> Source:
-    options = replace(source.options, value_column=None)
-    return Source(source.relation, options, source.key, source.reading)
+    if not source.partition:
+        notice_tracks(reader.source, reader.clock)
+    history = history_of(base, name, source) if base else None
+    check = TrackCheck(metric, reader.fixes(rows), history, call.max_speed, db)
+    failures = check.failures(reader.clock.column.name, call.ignore or (), passed)
+    return Verdicts(source, keys, rows, failures)
 
 
 def _read(

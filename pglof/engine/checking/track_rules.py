@@ -12,9 +12,10 @@ from pglof.engine.checking.basic_rules import basic_rules
 from pglof.engine.checking.failures import Failures, Finding, collect
 from pglof.engine.metrics import EUCLIDEAN, NO_VALUE, SCORABLE, Causes, Metric
 from pglof.engine.runtime.indexing import places_in, stacked
-from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
+from pglof.engine.runtime.kernels import Floats, Ints, Mask
 from pglof.engine.runtime.resources import released, resources
 from pglof.engine.scoring.diagnosis import Listener
+from pglof.engine.search.locations import find_locations
 from pglof.engine.tracks.jumps import find_jumps
 from pglof.engine.tracks.pace import Pace, pace_of
 from pglof.engine.tracks.steps import Steps, Tracks
@@ -26,7 +27,7 @@ _UNITS = {"days": 86_400, "h": 3600, "min": 60}
 
 class Fixes(NamedTuple):
     coordinates: Floats
-    things: Index  # Numbered alike in the checked rows and in their baseline.
+    things: Ints  # Any numbers, which are alike in the checked rows and in their baseline.
     times: Floats  # In seconds, or NaN.
 
 
@@ -59,8 +60,10 @@ class TrackCheck:
         steps = Steps.of(tracks, metric)
         self._pace = pace = pace_of(tracks, steps, metric, max_speed)
         if listener is not None and max_speed is None and pace.usual_limit < np.inf:
+            brief, lasting = pace.usual_limit, pace.usual_limit * pace.lasting
             listener.notice(
-                f"a step is a jump if it is faster than {self._speed(pace.usual_limit)}",
+                f"a step is a jump if it is faster than {self._speed(brief)}, "
+                f"or {self._speed(lasting)} over a long time",
                 "max_speed sets another limit.",
             )
         if history:
@@ -84,7 +87,9 @@ class TrackCheck:
         points, cause = self._metric.embed(fixes.coordinates)
         cause[(cause == SCORABLE) & ~np.isfinite(fixes.times)] = NO_VALUE
         usable = (cause == SCORABLE) & ~at_null_island(self._metric, fixes.coordinates)
-        return cause, Tracks.of(points, fixes.things, fixes.times, usable)
+        everyone = np.zeros(len(cause), np.int32)
+        things = find_locations(fixes.things.view(np.float64)[:, None], everyone).of_row
+        return cause, Tracks.of(points, things, fixes.times, usable)
 
     @released()
     def _with_sound_history(self, tracks: Tracks, pace: Pace) -> Tracks:
@@ -106,7 +111,10 @@ class TrackCheck:
         hints = self._hints(removed, np.where(is_faster, before, after))
         other_side = np.where(blamed == breaks, breaks - 1, breaks)
         lasting = [f"{hint}, and the track stays apart" for hint in self._hints(blamed, other_side)]
-        rows, texts = tracks.rows[np.append(removed, blamed)], np.array(hints + lasting, object)
+        rows, texts = (
+            tracks.rows[np.append(removed, blamed)].astype(np.int64),
+            np.array(hints + lasting, object),
+        )
         repairs = np.full((len(rows), 2), np.nan)
         inner = np.flatnonzero((before != removed) & (after != removed))
         if self._fixes.coordinates.shape[1] == 2:

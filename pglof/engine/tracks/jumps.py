@@ -40,8 +40,7 @@ class _Ways(NamedTuple):
 
 def find_jumps(tracks: Tracks, steps: Steps, pace: Pace, metric: Metric, trusted: Mask) -> Jumps:
     """No `trusted` fix is removed."""
-    limits = pace.limits.take(tracks.things.take(steps.starts))
-    fast = steps.starts[steps.lengths > limits * np.maximum(steps.seconds, pace.least_seconds)]
+    fast = steps.starts[steps.lengths > pace.farthest(tracks.things[steps.starts], steps.seconds)]
     suspects, is_first, is_edge = _around(tracks, fast)
     count = len(suspects)
     resources().plan(60 * count, "following the tracks around their jumps")
@@ -57,8 +56,8 @@ def find_jumps(tracks: Tracks, steps: Steps, pace: Pace, metric: Metric, trusted
         ends = suspects[lo : lo + _AT_ONCE].repeat(_REACH)
         starts = np.maximum(ends - np.tile(np.arange(1, _REACH + 1), len(ends) // _REACH), 0)
         lengths = tracks.distances(metric, starts, ends)
-        seconds = np.maximum(tracks.times[ends] - tracks.times[starts], pace.least_seconds)
-        is_slow = lengths <= pace.limits[tracks.things[ends]] * seconds
+        seconds = tracks.times[ends] - tracks.times[starts]
+        is_slow = lengths <= pace.farthest(tracks.things[ends], seconds)
         _extend(ways, lengths.reshape(-1, _REACH), is_slow.reshape(-1, _REACH), lo)
     is_kept = np.zeros(count, np.bool_)
     _retrace(ways, is_kept)

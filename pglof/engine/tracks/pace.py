@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 
 from pglof.engine.metrics import Metric
-from pglof.engine.runtime.kernels import Floats
+from pglof.engine.runtime.kernels import Floats, Index
 from pglof.engine.runtime.resources import resources
 from pglof.engine.tracks.steps import Steps, Tracks
 
 LONGEST_RUN = 10
 # The limit is this many times the speed of a fast step, which is the 95th percentile.
 _TIMES_FAST, _FAST = 8, 0.95
-# In a short track even one jump is over 5% of the steps. So this many never count as fast steps.
-_FEWEST_LEFT_OUT = 6
-# A thing may also go this many times the speed that it has kept up for more steps than a run has.
-_TIMES_KEPT_UP, _KEPT_UP = 4, LONGEST_RUN + 2
+# Most of that margin is for the jitter of brief steps. Over a long time, this share is left.
+_LASTING = 1 / 3
+# In a short track even one jump is over 5% of the steps. So this many never count as fast steps,
+# unless they are on the globe and under _ORDINARY metres a second.
+_LEFT_OUT, _ORDINARY = 6, 10
+# A speed that is kept up for more steps than a run has is real, however rare it is.
+_KEPT_UP = LONGEST_RUN + 2
 
 
 class Pace(NamedTuple):
@@ -25,6 +29,13 @@ class Pace(NamedTuple):
     least_seconds: float
     usual_limit: float
     limits: Floats  # Of each thing.
+    # The share of its limit at which a thing can go on, once `least_seconds` have passed.
+    lasting: float = 1.0
+
+    def farthest(self, things: Index, seconds: Floats) -> Floats:
+        """How far these things can go in so many seconds."""
+        more = np.maximum(seconds - self.least_seconds, 0)
+        return self.limits.take(things) * (self.least_seconds + self.lasting * more)
 
 
 def pace_of(tracks: Tracks, steps: Steps, metric: Metric, max_speed: float | None) -> Pace:
@@ -40,12 +51,12 @@ def pace_of(tracks: Tracks, steps: Steps, metric: Metric, max_speed: float | Non
     if not len(moves):
         return Pace(least, np.inf, np.full(count, np.inf))
     last = len(moves) - 1
-    fast = _ranked(moves, max(last // 2, min(int(_FAST * last), last - _FEWEST_LEFT_OUT)))
-    # Where things stand still nearly all the time, a fast step is only their jitter.
+    left_out = min(_LEFT_OUT, int((moves > _ORDINARY).sum()) if metric.is_geographic else last)
+    fast = _ranked(moves, max(last // 2, min(math.ceil(_FAST * last), last - left_out)))
+    # Where things stand still nearly all the time, the percentile is only their jitter.
     kept_up = _kept_up(tracks, steps, speeds, metric, count)
-    usual = np.median(kept_up[kept_up > 0]) if kept_up.any() else 0.0
-    limit = float(max(_TIMES_FAST * fast, _TIMES_KEPT_UP * usual))
-    return Pace(least, limit, np.maximum(limit, _TIMES_KEPT_UP * kept_up))
+    fast = max(fast, float(np.median(kept_up[kept_up > 0])) if kept_up.any() else 0)
+    return Pace(least, _TIMES_FAST * fast, _TIMES_FAST * np.maximum(fast, kept_up), _LASTING)
 
 
 def _ranked(values: Floats, rank: int) -> float:

@@ -13,11 +13,13 @@ from pglof.engine.runtime.resources import resources
 from pglof.engine.runtime.threads import in_parallel
 from pglof.engine.search.distances import squared_distance
 
+_AT_ONCE = 1 << 15
+
 
 class Tracks(NamedTuple):
     """Fixes, by thing and then by time."""
 
-    rows: Ints  # Where each was among those that were given.
+    rows: Index  # Where each was among those that were given.
     points: Floats
     things: Index
     times: Floats  # In seconds.
@@ -25,17 +27,20 @@ class Tracks(NamedTuple):
     @classmethod
     def of(cls, points: Floats, things: Index, times: Floats, usable: Mask) -> Tracks:
         """Fixes at one time go by their points, so that the order of the rows changes nothing."""
-        rows = np.flatnonzero(usable)
-        of_rows, count = taken(things, rows), int(things.max(initial=0)) + 1
+        # The rows that cannot be used make up a last thing, which is cut off.
+        count = int(things.max(initial=0)) + 1
+        labels = np.where(usable, things, np.int32(count))
         resources().check()
-        order = taken(rows, grouped(of_rows, count)[0])
-        ours, at = taken(things, order), taken(times, order)
+        order, bounds = grouped(labels, count + 1)
+        order = order[: bounds[count]]
+        ours, at = (
+            np.arange(count, dtype=np.int32).repeat(np.diff(bounds[:-1])),
+            taken(times, order),
+        )
         is_same = ours[1:] == ours[:-1]
         # Most tables were written in order of time already.
         if (is_same & (at[1:] < at[:-1])).any():
-            resources().check()
-            order = taken(rows, ranked(taken(times, rows), of_rows, count)[0])
-            at = taken(times, order)
+            _sort_each(order, at, bounds[:-1])
         resources().check()
         repeats = np.append(False, is_same & (at[1:] == at[:-1]))
         if len(tied := np.flatnonzero(repeats | np.append(repeats[1:], False))):
@@ -58,6 +63,20 @@ class Tracks(NamedTuple):
 
         in_parallel(measure, len(starts))
         return result
+
+
+def _sort_each(order: Index, times: Floats, bounds: Ints) -> None:
+    """Sort each thing's part of both arrays. A few things at a time stay in the cache."""
+    firsts = bounds.searchsorted(np.arange(0, len(times), _AT_ONCE), "right") - 1
+    cuts = np.unique(np.append(firsts, len(bounds) - 1))
+
+    def sort(piece: int, _: int) -> None:
+        some = bounds[cuts[piece] : cuts[piece + 1] + 1]
+        span, things = slice(some[0], some[-1]), np.arange(len(some) - 1, dtype=np.int32)
+        by_time = ranked(times[span], things.repeat(np.diff(some)), len(things))[0]
+        order[span], times[span] = order[span][by_time], times[span][by_time]
+
+    in_parallel(sort, len(cuts) - 1, 1)
 
 
 class Steps(NamedTuple):
