@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
 from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
-import faiss
-import napf
 import numpy as np
+from threadpoolctl import threadpool_info
 
 import pglof
 from bench import data, peers
@@ -28,12 +30,23 @@ def _intelex(vectors: Any) -> Any:
     return -LocalOutlierFactor(K, algorithm="brute").fit(vectors).negative_outlier_factor_
 
 
+def _scikit(vectors: Any) -> Any:
+    return -peers.scikit(vectors, K, "brute").negative_outlier_factor_
+
+
 def _faiss(vectors: Any) -> Any:
+    # Its own copy of OpenBLAS is old, and takes a new processor for a very old one unless told.
+    known = (each["architecture"] for each in threadpool_info() if "architecture" in each)
+    os.environ.setdefault("OPENBLAS_CORETYPE", next(known, ""))
+    import faiss
+
     squares, index = faiss.knn(vectors, vectors, K + 1)
     return peers.numpy_lof(np.sqrt(np.maximum(squares, 0)), index)
 
 
 def _nanoflann(vectors: Any) -> Any:
+    import napf
+
     squares, index = napf.KDT(vectors, nthread=-1).knn_search(vectors, K + 1, nthread=-1)
     return peers.numpy_lof(np.sqrt(squares), index)
 
@@ -41,7 +54,7 @@ def _nanoflann(vectors: Any) -> Any:
 def _peers(dimensions: int) -> dict[str, Callable[[Any], Any]]:
     found: dict[str, Callable[[Any], Any]] = {
         "Faiss + NumPy": _faiss,
-        "scikit-learn": lambda x: -peers.scikit(x, K, "brute").negative_outlier_factor_,
+        "scikit-learn": _scikit,
     }
     if find_spec("sklearnex"):
         found["scikit-learn-intelex"] = _intelex
@@ -53,11 +66,13 @@ def _peers(dimensions: int) -> dict[str, Callable[[Any], Any]]:
 def run(bench: Bench) -> None:
     for count, dimensions in _SHAPES:
         vectors = data.embeddings(count, dimensions)
-        ours, expected = best(partial(pglof.lof, vectors, K)), pglof.lof(vectors, K).lof
         for name, peer in _peers(dimensions).items():
-            # The peers compute in float32, and so now and then take another neighbour.
-            assert np.median(np.abs(peer(vectors) / expected - 1)) < 1e-5, name
-            faster(f"{count:,} x {dimensions}", ours, name, best(partial(peer, vectors), 2))
+            # Each peer has a process to itself, since their thread pools slow each other down.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                theirs = process.submit(
+                    _measured, peer, vectors, pglof.lof(vectors, K).lof
+                ).result()
+            faster(f"{count:,} x {dimensions}", best(partial(pglof.lof, vectors, K)), name, theirs)
 
     _load(bench, vectors)
     for name, statement in {
@@ -69,6 +84,12 @@ def run(bench: Bench) -> None:
     costs("`cosine` and `knn`", *_in_turns(cosine, partial(pglof.lof, vectors, K)))
     bench.sql("DROP TABLE vectors, arrays")
     figure("2,000 one-hot rows at k = 1", best(partial(pglof.lof, np.eye(2000), 1), 2))
+
+
+def _measured(peer: Callable[[Any], Any], vectors: Any, expected: Any) -> float:
+    """The peers compute in float32, and so now and then take another neighbour."""
+    assert np.median(np.abs(peer(vectors) / expected - 1)) < 1e-5
+    return best(partial(peer, vectors), 1 if peer is _nanoflann else 2)
 
 
 def _in_turns(work: Callable[[], object], plain: Callable[[], object]) -> tuple[float, str, float]:

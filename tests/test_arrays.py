@@ -79,7 +79,8 @@ def test_one_warning_counts_unscored_rows_by_cause():
 def test_an_explanation_names_the_neighbours_and_the_telling_column():
     explained = pglof.lof([[0, 0], [1, 0], [0, 1], [1, 1], [0, 9]], 2).explain(4)
     assert explained.summary == (
-        "This row scores 8.03: its 2 nearest neighbours are 8.03 away on average; theirs are 1."
+        "This row scores 8.03: its 2 nearest neighbours are 8.03 away on average; theirs are 1. "
+        "Its column 1 is 9; theirs is 1."
     )
     assert [neighbor["row"] for neighbor in explained.neighbors] == [2, 3]
     np.testing.assert_allclose(explained.contributions, [1 / 129, 128 / 129])

@@ -28,6 +28,15 @@ def test_sql_examples_run_in_order(db, name):
     db.execute(
         "WITH new AS (DELETE FROM sites WHERE id > 2000 RETURNING *) INSERT INTO staging TABLE new"
     )
+    db.execute(
+        "CREATE TABLE houses AS SELECT id, lat, lon, 1000 * lat AS price FROM sites;"
+        "CREATE TABLE offers AS SELECT id, lat, lon, 1000 * lat AS price FROM staging;"
+        "CREATE TABLE ships AS SELECT id, id % 4 AS ship, to_timestamp(id) AS seen_at, lat, lon "
+        "FROM sites; CREATE TABLE new_fixes AS SELECT * FROM ships LIMIT 0;"
+        "CREATE TABLE docs AS SELECT id, name AS title, ARRAY[lat, lon, id] AS embedding "
+        "FROM sites;"
+        "CREATE TABLE drafts AS SELECT * FROM docs LIMIT 3"
+    )
     # Roles outlive the database, so whatever a page makes is rolled back.
     with db.transaction(force_rollback=True):
         for example in examples(name):

@@ -100,7 +100,7 @@ class Loop(Method):
 
 
 class Knn(Simplified):
-    """The k-distance (Ramaswamy, Rastogi and Shim 2000), as a multiple of the group's median."""
+    """The k-distance, as a multiple of the group's median."""
 
     name = "knn"
     is_local = False

@@ -34,7 +34,8 @@ CREATE OR REPLACE FUNCTION @public@.lof_predict(@PredictVector.arguments@)
 RETURNS float8 LANGUAGE sql STABLE AS @predict_printed@;
 
 COMMENT ON FUNCTION @public@.lof_predict(@PredictText.types@) IS
-'Scores one new point that is written as [1, 2, 3] or {1, 2, 3}. Takes the options of lof_scores.';
+'Scores one new point that is given as text: SELECT lof_predict(''docs_lof'', ''[1, 2, 3]'').
+Takes the options of lof_scores.';
 
 COMMENT ON FUNCTION @public@.lof_predict(@PredictVector.types@) IS
 'Scores one new vector: SELECT lof_predict(''docs_lof'', embedding) FROM drafts.

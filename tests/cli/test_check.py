@@ -46,7 +46,7 @@ def test_junit_is_written_on_a_failure_and_holds_any_key(pglof, tmp_path):
     call = ("check", "sites", "--id-column", "kind", "--ignore", "pile", "-o", path)
     pglof(*call, code=1)
     suite = ElementTree.parse(path).find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), len(suite)) == ("7", "1", 7)
+    assert (suite.get("tests"), suite.get("failures"), len(suite)) == ("8", "1", 8)
     failure = suite.find("testcase[@name='misplaced']/failure")
     assert failure.text.startswith(r"key <é&\x01\uffff]]>61: ")
     pglof(*call, "--max-failures", 1)
@@ -69,3 +69,18 @@ def test_an_interrupt_cancels_the_query_and_leaves_no_file(pglof, tmp_path, numb
     assert (process.communicate(), process.returncode) == (("", "ERROR:  interrupted\n"), 2)
     pglof.wait_for_sleepers(0)
     assert list(tmp_path.iterdir()) == []
+
+
+def test_times_and_values_are_options(pglof):
+    pglof.sql("ALTER TABLE sites ADD seconds int, ADD price int")
+    pglof.sql("UPDATE sites SET seconds = 600 * id, price = 100 + id % 7 + 900 * (id = 5)::int")
+    tracks = ("check", "sites", "--time-column", "seconds")
+    assert [(row["id"], row["problem"]) for row in pglof.json(*tracks, code=1)] == [(61, "jump")]
+    assert pglof(*tracks, "--max-speed", 1e6).stdout == ""
+    failed = pglof.json("check", "sites", "--value-column", "price", code=1)
+    assert [(row["id"], row["problem"]) for row in failed] == [(5, "outlier"), (61, "misplaced")]
+    summary, _, heading, *_ = pglof("explain", "sites", 5, "--value-column", "price").stdout.split(
+        "\n"
+    )
+    assert "its price is 1,005; its 20 neighbours' median is 10" in summary
+    assert heading.split() == ["key", "distance", "copies", "value", "lof"]

@@ -112,6 +112,29 @@ def test_the_generic_test_fails_on_the_rows_that_lof_check_lists(dbt, dsn, db, s
     assert stored.fetchall() == [("site 7", 14, {"n": 7})]
 
 
+def test_tracks_values_and_embeddings_take_their_arguments(dbt, dsn, db, sites):
+    on_fixes = [
+        check("jumps", time_column="seen_at", partition_by="kind"),
+        check("fast", time_column="seen_at", max_speed=1e6),
+        check("prices", value_column="price", ignore="misplaced"),
+    ]
+    models = {
+        "fixes.sql": "SELECT *, to_timestamp(id * 600) AS seen_at, "
+        "100 + id % 7 + 900 * (id < 3)::int AS price FROM sites",
+        "odd.sql": "{{ pglof.lof_scores(ref('fixes'), metric='cosine', method='knn', top=1) }}",
+        "schema.yml": {"version": 2, "models": [{"name": "fixes", "data_tests": on_fixes}]},
+    }
+    results = dbt(dsn, models, "build", "--exclude", "resource_type:test") | dbt(
+        dsn, models, "test"
+    )
+    assert [results[name]["failures"] for name in ("jumps", "fast", "prices")] == [1, 0, 2]
+    assert db.execute("SELECT id FROM odd").fetchall() == [(7,)]
+    assert {each["status"] for each in dbt(dsn, models, "build", "--empty").values()} == {
+        "success",
+        "pass",
+    }
+
+
 def test_a_scores_model_finds_pglof_in_another_schema(dbt, empty_dsn, kernels, points):
     install(empty_dsn, schema="My Tools")
     models = {

@@ -119,7 +119,7 @@ def test_sparse_and_single_precision_rows_score_as_pglof_scores_them():
 @pytest.mark.parametrize(
     ("arguments", "rows"),
     [
-        ({"metric": "cosine"}, X),
+        ({"metric": "cosine"}, np.vstack([X, [0, 0]])),
         ({"p": 1}, X.astype(np.float32)),
         ({"metric_params": {"w": np.array([1.0, 2.0])}, "algorithm": "brute"}, X),
         ({"metric": "precomputed"}, pairwise_distances(X)),
@@ -187,3 +187,12 @@ def test_it_passes_most_of_scikit_learns_own_tests(tmp_path, kernels):
 def test_what_is_not_supported_says_so(arguments, rows, message):
     with pytest.raises(LofError, match=message):
         LocalOutlierFactor(**arguments).fit(rows)
+
+
+def test_cosine_is_searched_by_pglof_and_gives_scikit_learns_scores():
+    rows, new = np.split(np.random.default_rng(0).normal(size=(400, 30)), [380])
+    ours, theirs = (kind(metric="cosine", novelty=True).fit(rows) for kind in BOTH)
+    np.testing.assert_allclose(ours.negative_outlier_factor_, theirs.negative_outlier_factor_)
+    np.testing.assert_allclose(ours.score_samples(new), theirs.score_samples(new))
+    with pytest.raises(ValueError, match="no vector of zeros"):
+        ours.score_samples(np.zeros((1, 30)))

@@ -34,12 +34,16 @@ def written(request, client, contents):
         {"partition_by": ["kind"], "contamination": 0.05},
         {"duplicates": "collapse"},
         {"metric": "euclidean", "scale": "robust"},
+        {"metric": "cosine", "method": "knn"},
+        {"value_column": "price"},
     ],
     ids=str,
 )
 def test_it_agrees_with_the_calls(client, load_sites, written, options):
     load_sites(client.connection)
     client.sql("UPDATE sites SET lat = 50, lon = 10 WHERE id <= 6")
+    client.sql("ALTER TABLE sites ADD price float8")
+    client.sql("UPDATE sites SET price = nullif(id % 50, 49) + 10 + (id = 2)::int * 5000")
     found = written("sites", **options)
     scores = [r for r in client.call("scores", source="sites", **options) if r["lof"] is not None]
     lof, rows = np.array([row["lof"] for row in scores]), found["highest"]["rows"]
@@ -50,7 +54,7 @@ def test_it_agrees_with_the_calls(client, load_sites, written, options):
 
     bars = found["histogram"]
     assert bars["over"] == [(lof > stop).sum() for stop in bars["stops"]]
-    assert bars["counts"] == np.histogram(lof, bars["edges"])[0].tolist()
+    assert bars["counts"] == np.histogram(lof.clip(min=bars["edges"][0]), bars["edges"])[0].tolist()
     assert found["threshold"] in bars["stops"]
 
     details = {

@@ -79,7 +79,7 @@ def test_many_dimensions_and_text_keys_build_by_regions(client):
 def test_options_that_need_the_whole_table_refuse_past_the_limit(client):
     load(client.connection, "sites", np.random.default_rng(0).random((9000, 2)))
     limit(client, "1MB")
-    with pytest.raises(LofError, match="method loop") as raised:
+    with pytest.raises(LofError, match="loop and knn need the whole table") as raised:
         client.call("track", source="sites", method="loop")
     assert raised.value.sqlstate == "53200"
     assert not client.status()

@@ -139,7 +139,7 @@ def test_a_source_or_a_query_is_needed_and_not_both(db):
     for call, message in [
         ("lof_scores('sites', query => 'TABLE sites')", "cannot be used together"),
         ("lof_scores()", "source must be"),
-        ("lof_predict('sites')", "point has 0 coordinates"),
+        ("lof_predict('sites', '{}')", "point has 0 coordinates"),
         ("lof_predict_all('sites')", "candidates must be"),
     ]:
         with pytest.raises(psycopg.errors.InvalidParameterValue, match=message):

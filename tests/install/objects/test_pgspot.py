@@ -31,7 +31,12 @@ def readable(script):
     script = script.replace("OPEN portal NO SCROLL FOR EXECUTE", "EXECUTE")
     for raw in parse_sql(script):
         statement = raw.stmt
-        if not (isinstance(statement, ast.CreateFunctionStmt) and statement.sql_body):
+        is_function = isinstance(statement, ast.CreateFunctionStmt)
+        if is_function and statement.funcname[-1].sval == "lof_predict" and not statement.sql_body:
+            # These bodies run on the caller's path, so pgspot must find every name qualified.
+            (body,) = (each.arg[0].sval for each in statement.options if each.defname == "as")
+            yield f"RESET search_path; {body}; {PREAMBLE.partition(';')[0]}"
+        elif not (is_function and statement.sql_body):
             end = raw.stmt_location + raw.stmt_len if raw.stmt_len else None
             yield script[raw.stmt_location : end]
         elif isinstance(statement.sql_body, ast.ReturnStmt):
