@@ -82,7 +82,8 @@ def run(bench: Bench) -> None:
         costs(name, *_in_turns(partial(bench.sql, statement), partial(pglof.lof, vectors, K)))
     cosine = partial(pglof.lof, vectors, K, "cosine", method="knn")
     costs("`cosine` and `knn`", *_in_turns(cosine, partial(pglof.lof, vectors, K)))
-    bench.sql("DROP TABLE vectors, arrays")
+    _tracked(bench)
+    bench.sql("DROP TABLE vectors, arrays, drafts CASCADE; SELECT pglof.sweep()")
     figure("2,000 one-hot rows at k = 1", best(partial(pglof.lof, np.eye(2000), 1), 2))
 
 
@@ -96,6 +97,17 @@ def _in_turns(work: Callable[[], object], plain: Callable[[], object]) -> tuple[
     """The two take turns, so that a change in the machine's load affects both."""
     ours, theirs = np.min([(timed(work), timed(plain)) for _ in range(7)], axis=0)
     return ours, "`pglof.lof`", theirs
+
+
+def _tracked(bench: Bench) -> None:
+    scoring = bench.time(scores("vectors"))
+    bench.sql("CREATE TABLE drafts AS SELECT id, v + v AS v FROM vectors LIMIT 5000")
+    predicting = f"SELECT count(lof) FROM lof_predict_all('vectors', 'drafts', k => {K})"
+    untracked = bench.time(predicting)
+    tracking = bench.time(f"SELECT lof_track('vectors', {K})", 1)
+    costs("`lof_track`, `vector(768)`", tracking, "`lof_scores`", scoring)
+    tracked = bench.time(predicting.replace("'vectors'", "'vectors_lof'"))
+    costs("`lof_predict_all`, 5,000 against them, tracked", tracked, "untracked", untracked)
 
 
 def _load(bench: Bench, vectors: Any) -> None:

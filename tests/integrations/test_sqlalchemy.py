@@ -228,7 +228,7 @@ def test_a_type_checker_sees_the_options(pytestconfig):
 
 
 def test_times_and_values_are_arguments(session):
-    jumps = lof.lof_check(Site, time_column="id", max_speed=1e6, partition_by="kind")
+    jumps = calls.lof_check(Site, time_column="id", max_speed=1e6, partition_by="kind")
     assert session.execute(sa.select(jumps.c.id, jumps.c.problem)).all() == [(7, "jump")]
-    odd = lof.lof_scores(Site, value_column="lat", top=1)
+    odd = calls.lof_scores(Site, value_column="lat", top=1)
     assert session.execute(sa.select(odd.c.id, odd.c.lrd)).all() == [(7, None)]

@@ -102,8 +102,13 @@ def _compared(
 
 
 def _comparable(column: Values | Texts) -> Values | Texts:
-    is_strings = not isinstance(column, Texts) and column.dtype == object
-    return Texts.of(column.tolist()) if is_strings else column
+    if isinstance(column, Texts) or column.dtype.kind not in "OV":
+        return column
+    if column.dtype == object:
+        return Texts.of(column.tolist())
+    # The bytes of vectors are hashed and compared as those of texts are.
+    lengths = np.full(len(column), column.itemsize)
+    return Texts(column.view(np.uint8), np.arange(len(column)) * column.itemsize, lengths)
 
 
 def _hashes(columns: Sequence[Values | Texts]) -> Ints:

@@ -36,7 +36,7 @@ class Coordinates:
         """What to read. For an array with no declared length, this looks at one row."""
         column = self.columns[0]
         if self.reading.form is Form.ARRAY:
-            return [self._vectors.field]
+            return [self.vectors.field]
         if column.kind is Kind.POINT:
             return [Field(f"({column.sql}::point)[{axis}]", "f8") for axis in (0, 1)]
         if column.kind is Kind.SHAPE:
@@ -46,7 +46,7 @@ class Coordinates:
     @property
     def dimensions(self) -> int:
         return (
-            self._vectors.dimensions if self.reading.form is Form.ARRAY else len(self.reading.axes)
+            self.vectors.dimensions if self.reading.form is Form.ARRAY else len(self.reading.axes)
         )
 
     @property
@@ -57,7 +57,7 @@ class Coordinates:
         """A row for each source row, with NaN for whatever is not a number."""
         columns = [received[field] for field in self.fields]
         if self.reading.form is Form.ARRAY:
-            return self._vectors.matrix(columns[0])
+            return self.vectors.matrix(columns[0])
         # For each column, whether it holds 32-bit floats. A point gives two fields, and is not one.
         single = [column.base == "float4" for column in self.columns]
         return self._converter.matrix(
@@ -79,7 +79,8 @@ class Coordinates:
         return as_printed(values) if is_single else values
 
     @cached_property
-    def _vectors(self) -> Vectors:
+    def vectors(self) -> Vectors:
+        """For coordinates that are in one array or vector."""
         return Vectors(self.relation, self.columns[0], self.reading.metric)
 
     def _shape_fields(self, column: Column) -> list[Field]:

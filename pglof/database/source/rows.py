@@ -110,7 +110,8 @@ class RowReader:
         )
         scoring = each or bytes_per_row(source.coordinates.dimensions, self._settings)
         # About the most memory that a row takes to score, apart from the contents of its texts.
-        self.row_bytes = 8 * len(wanted) + scoring
+        self._kept_bytes = sum(max(8, field.width) for field in wanted)
+        self.row_bytes = self._kept_bytes + scoring
 
     def all(self, clause: str = "") -> Rows:
         """Read the source in one snapshot. Refuse as soon as it is too large to score.
@@ -198,7 +199,7 @@ class RowReader:
 
     def _kept(self, columns: Columns) -> Rows:
         """Rows whose keys and texts stay in memory until the call ends."""
-        resources().planned += 8 * len(self._wanted) * columns.count + columns.text_bytes
+        resources().planned += self._kept_bytes * columns.count + columns.text_bytes
         return self._rows(columns)
 
     def _rows(self, columns: Columns) -> Rows:

@@ -39,76 +39,43 @@ class Vectors:
 
     def __init__(self, relation: Relation, column: Column, metric: Metric) -> None:
         """For a column with no declared length, this looks at one row."""
-        self._relation, self._column = relation, column
-        typed = f"{column.sql}::{column.base_type}"
-        self._length = f"cardinality({column.sql})"
+        self._relation, self.column = relation, column
         self._bytes = _PACKED.get(column.base) if relation.db.in_server else None
         declared = None
         if not column.is_array:
-            self._length = f"{column.base_schema}.vector_dims({typed})"
             self._bytes, declared = _SENT[column.base], re.search(r"\((\d+)\)$", column.type)
-        if declared:
-            self.dimensions = int(declared[1])
-        else:
-            self.dimensions = relation.first(column, self._length, f"{self._length} > 0") or 2
-        refuse_dimensions(self.dimensions, metric)
-        self.field = (
-            self._as_bytes(self._bytes, bool(declared)) if self._bytes else self._as_numbers()
+        length = _length(column)
+        self.dimensions = (
+            int(declared[1]) if declared else relation.first(column, length, f"{length} > 0") or 2
         )
+        refuse_dimensions(self.dimensions, metric)
+        self.field = self.field_of(column, bool(declared))
 
-    def matrix(self, received: Values) -> Floats:
-        """A row for each source row, with NaN for whatever is NULL."""
-        rows = received.reshape(-1, self.field.width)
+    def field_of(self, column: Column, is_declared: bool = False) -> Field:
+        """What to read of this column, or of a copy. A declared length needs no test."""
         if self._bytes:
+            return _as_bytes(column, self.dimensions, self._bytes, is_declared)
+        return _as_numbers(column, self.dimensions)
+
+    def numbers(self, received: Values) -> Values:
+        """A row for each source row, in the column's own precision, with NaN for any NULL."""
+        if self._bytes:
+            rows = received.view(np.uint8).reshape(-1, self.field.width)
             is_ragged = (rows[:, 0] | rows[:, 1]) == 0
-            rows = rows[:, self._bytes.header :].view(self._bytes.dtype)
+            numbers = rows[:, self._bytes.header :].view(self._bytes.dtype)
         else:
-            is_ragged = rows[:, 0] == _RAGGED
+            numbers = received.reshape(-1, self.dimensions)
+            is_ragged = numbers[:, 0] == _RAGGED
         if is_ragged.any():
             raise self._ragged()
-        is_single = self._column.base in ("float4", *VECTORS)
-        return as_printed(rows) if is_single else np.ascontiguousarray(rows)
+        return numbers
 
-    def _as_numbers(self) -> Field:
-        column, width = self._column, self.dimensions
-        choice = (
-            f"CASE WHEN {self._fits} THEN array_replace(({column.sql}::float8[])[:], NULL, 'NaN') "
-            f"ELSE array_fill(CASE WHEN {self._length} > 0 THEN '{_RAGGED!r}'::float8 ELSE 'NaN' "
-            f"END, ARRAY[{width}]) END"
-        )
-        return Field(choice if width > 1 else f"({choice})[1]", "f8", width)
-
-    def _as_bytes(self, form: _Bytes, is_declared: bool) -> Field:
-        """A long value is fetched again each time that it is named, so usually it is named once."""
-        column, width = self._column, self.dimensions
-        nan = np.array([np.nan], form.dtype).tobytes()
-        size = form.header + width * len(nan)
-        missing = f"decode(repeat('01', {form.header}) || repeat('{nan.hex()}', {width}), 'hex')"
-        misfit = (
-            f"CASE WHEN {self._length} > 0 THEN decode(repeat('00', {size}), 'hex') "
-            f"ELSE {missing} END"
-        )
-        if column.is_array:
-            array, flat = f"{column.sql}::{column.base}[]", struct.pack("<2i", 1, 0)
-            # The way through text drops the bitmap of an array that has held a NULL.
-            mended = f"array_replace({array}, NULL, 'NaN')::text::{column.base}[]"
-            value = f"pglof.pack({array})"
-            otherwise = f"CASE WHEN {self._fits} THEN pglof.pack({mended}) ELSE {misfit} END"
-            is_sound = f"length(b) = {size} AND substr(b, 1, 8) = '\\x{flat.hex()}'"
-        else:
-            value = f"{column.base_schema}.{column.base}_send({column.sql}::{column.base_type})"
-            otherwise, is_sound = misfit, f"length(b) = {size}"
-        if is_declared:
-            return Field(f"coalesce({value}, {missing})", "u1", size)
-        chosen = f"CASE WHEN {is_sound} THEN b ELSE {otherwise} END"
-        return Field(f"(SELECT {chosen} FROM (SELECT {value} AS b OFFSET 0) AS sent)", "u1", size)
-
-    @property
-    def _fits(self) -> str:
-        return f"{self._length} = {self.dimensions} AND array_ndims({self._column.sql}) = 1"
+    def matrix(self, received: Values) -> Floats:
+        numbers, is_single = self.numbers(received), self.column.base in ("float4", *VECTORS)
+        return as_printed(numbers) if is_single else np.require(numbers, None, ["C", "A", "W"])
 
     def _ragged(self) -> LofError:
-        column, width = self._column, self.dimensions
+        column, width = self.column, self.dimensions
         name = quoted(column.name) + ("" if column.is_array else "::real[]")
         fits = f"cardinality({name}) = {width} AND array_ndims({name}) = 1"
         return LofError(
@@ -117,3 +84,48 @@ class Vectors:
             self._relation.advice("Keep those that are", {}, fits),
             BAD_DATA,
         )
+
+
+def _length(column: Column) -> str:
+    if column.is_array:
+        return f"cardinality({column.sql})"
+    return f"{column.base_schema}.vector_dims({column.sql}::{column.base_type})"
+
+
+def _is_flat(column: Column, width: int) -> str:
+    return f"{_length(column)} = {width} AND array_ndims({column.sql}) = 1"
+
+
+def _as_numbers(column: Column, width: int) -> Field:
+    choice = (
+        f"CASE WHEN {_is_flat(column, width)} "
+        f"THEN array_replace(({column.sql}::float8[])[:], NULL, 'NaN') "
+        f"ELSE array_fill(CASE WHEN {_length(column)} > 0 THEN '{_RAGGED!r}'::float8 ELSE 'NaN' "
+        f"END, ARRAY[{width}]) END"
+    )
+    return Field(choice if width > 1 else f"({choice})[1]", "f8", width)
+
+
+def _as_bytes(column: Column, width: int, form: _Bytes, is_declared: bool) -> Field:
+    """A long value is fetched again each time that it is named, so a sound one is named once."""
+    nan = np.array([np.nan], form.dtype).tobytes()
+    size = form.header + width * len(nan)
+    missing = f"decode(repeat('01', {form.header}) || repeat('{nan.hex()}', {width}), 'hex')"
+    ragged = f"decode(repeat('00', {size}), 'hex')"
+    otherwise = f"CASE WHEN {_length(column)} > 0 THEN {ragged} ELSE {missing} END"
+    is_sound = f"length(b) = {size}"
+    if column.is_array:
+        array, flat = f"{column.sql}::{column.base}[]", struct.pack("<2i", 1, 0)
+        # The way through text drops the bitmap of an array that has held a NULL.
+        mended = f"pglof.pack(array_replace({array}, NULL, 'NaN')::text::{column.base}[])"
+        otherwise = f"CASE WHEN {_is_flat(column, width)} THEN {mended} ELSE {otherwise} END"
+        value, is_sound = (
+            f"pglof.pack({array})",
+            f"{is_sound} AND substr(b, 1, 8) = '\\x{flat.hex()}'",
+        )
+    else:
+        value = f"{column.base_schema}.{column.base}_send({column.sql}::{column.base_type})"
+    if is_declared:
+        return Field(f"coalesce({value}, {missing})", "u1", size)
+    chosen = f"CASE WHEN {is_sound} THEN b ELSE {otherwise} END"
+    return Field(f"(SELECT {chosen} FROM (SELECT {value} AS b OFFSET 0) AS sent)", "u1", size)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from pglof.database.stored.generation import Generation
-from pglof.database.stored.stored_columns import stored_columns, stored_values
+from pglof.database.stored.stored_columns import as_written, stored_columns, stored_values
 from pglof.database.wire.fields import Values, batch_bytes, batches, unnested
 from pglof.engine.runtime.indexing import taken
 from pglof.engine.runtime.kernels import Ints
@@ -33,9 +33,10 @@ def write_rows(
     insert = f"INSERT INTO {stored.table('rows')} ({row_columns(stored)}) SELECT address, {casts}"
     for rows in batches(values, min(batch_bytes(), _BATCH_BYTES)):
         batch = {
-            name: column[rows] for name, column in zip(["address", *names], values, strict=True)
+            name: as_written(stored.source, column[rows])
+            for name, column in zip(["address", *names], values, strict=True)
         }
-        source, parameters = unnested(batch)
+        source, parameters = unnested(batch, stored.db.in_server)
         stored.db.rows(f"{insert} FROM {source} AS u", *parameters)
 
 

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from pglof.database.source.columns import FLOATS, Column
+import numpy as np
+
+from pglof.database.source.columns import FLOATS, VECTORS, Column
 from pglof.database.source.conversions import CAST_TO_TEXT, as_text, restored, verbatim
 from pglof.database.source.keys import Key
 from pglof.database.source.source import Source
 from pglof.database.wire.connection import Connection
-from pglof.database.wire.fields import Field
+from pglof.database.wire.fields import Field, Values
 from pglof.database.wire.images import is_image
+from pglof.engine.runtime.runs import Runs
+from pglof.engine.texts.column import Texts
 from pglof.spec.quoting import quoted
 
 
@@ -33,6 +37,9 @@ def stored_fields(source: Source, alias: str | None = None) -> list[Field]:
     for at, column in enumerate(stored_columns(source), 1):
         read = replace(column, sql=f"{alias}.c{at}") if alias else column
         field = _as_image(read) if _crosses_as_image(source, column) else verbatim(read)
+        if _is_vector(source, column):
+            vectors = source.coordinates.vectors
+            field = vectors.field_of(read) if alias else vectors.field
         # Labels are needed as Python strings anyway. Other texts stay bytes, which is quicker.
         stays_bytes = field.is_text and column not in source.partition
         fields.append(field._replace(dtype="T") if stays_bytes else field)
@@ -48,7 +55,22 @@ def stored_values(source: Source) -> dict[str, str]:
         if _crosses_as_image(source, column):
             image = f"pglof.unpack(decode({name}, 'base64')::pglof.packed_float8)::{column.type}"
             values[name] = f"CASE WHEN {name} ^@ 'A' THEN {image} ELSE {values[name]} END"
+        if _is_vector(source, column):
+            values[name] = f"CASE WHEN {name}[1] <> 'NaN' THEN {name}::{column.type} END"
     return values
+
+
+def as_written(source: Source, column: Values | Texts) -> Values | Texts | Runs:
+    """Some of a `stored_fields` field, as `stored_values` takes it. A vector becomes an array."""
+    if isinstance(column, Texts) or column.dtype.kind != "V":
+        return column
+    numbers = source.coordinates.vectors.numbers(column).astype(np.float64)
+    return Runs(numbers.ravel(), np.full(len(numbers), numbers.shape[1]))
+
+
+def _is_vector(source: Source, column: Column) -> bool:
+    """One of pgvector's, which crosses only once: as the coordinates. It cannot hold a NaN."""
+    return column.scalar in VECTORS and column not in (*source.key.columns, *source.partition)
 
 
 def _crosses_as_image(source: Source, column: Column) -> bool:

@@ -65,6 +65,11 @@ class Field(NamedTuple):
         return types[self.dtype] + ("[]" if self.width > 1 else "")
 
     @property
+    def arrives_as(self) -> str:
+        """The dtype of its array. A whole bytea is one item of that."""
+        return "i8" if self.coder else f"V{self.width}" if self.dtype == "u1" else self.dtype
+
+    @property
     def size(self) -> int:
         """Its bytes as it crosses, apart from the contents of a text."""
         return {"V16": 16, "u1": 1}.get(self.dtype, 12) * self.width
@@ -82,7 +87,7 @@ class Field(NamedTuple):
         """The pieces that arrived, as one column. There may be none."""
         if self.dtype == "T" and not self.coder:
             return Texts.concatenated(pieces)
-        return np.concatenate([np.empty(0, "i8" if self.coder else self.dtype), *pieces])
+        return np.concatenate([np.empty(0, self.arrives_as), *pieces])
 
 
 def selected(fields: Sequence[Field]) -> str:
@@ -163,7 +168,7 @@ def received(
             columns[field] = np.frombuffer(value, field.dtype).copy()
             text_bytes += len(value)
         elif field.dtype == "u1":
-            columns[field] = np.frombuffer(value, field.dtype)
+            columns[field] = np.frombuffer(value, field.arrives_as)
         else:
             columns[field] = db.unpacked(value, field.dtype)
     return columns, text_bytes
@@ -173,6 +178,8 @@ def batches(columns: Sequence[Values | Texts], most_bytes: int) -> Iterator[slic
     """Cut rows into stretches that each take about `most_bytes` as they cross."""
     count, fixed = len(columns[0]), 12 * len(columns)
     texts = [column for column in columns if isinstance(column, Texts) or column.dtype == object]
+    # A vector crosses as float8, which is up to four times its own bytes.
+    fixed += sum(4 * c.itemsize for c in columns if isinstance(c, np.ndarray) and c.itemsize > 8)
     step = max(1, most_bytes // fixed)
     for lo in range(0, count, step):
         hi = min(lo + step, count)

@@ -38,7 +38,7 @@ def bytes_per_fix(metric: Metric, dimensions: int) -> int:
             f"time_column is for places, and not for {dimensions} coordinates under {metric.name}",
             "Leave time_column out.",
         )
-    return 8 * dimensions + 16 * metric.width(dimensions) + 130
+    return 8 * dimensions + 16 * metric.width(dimensions) + 140
 
 
 class TrackCheck:
@@ -67,6 +67,7 @@ class TrackCheck:
                 "max_speed sets another limit.",
             )
         if history:
+            del everything, steps
             tracks = self._with_sound_history(tracks, pace)
             steps = Steps.of(tracks, metric)
         self._tracks, is_trusted = tracks, tracks.rows >= len(fixes.times)

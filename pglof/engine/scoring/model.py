@@ -77,7 +77,7 @@ def bytes_per_row(dimensions: int, settings: Settings) -> int:
     by_k = len(settings.ks) * settings.method.array_count
     while_planting = 8 * (width + fitted) + 100
     while_scoring = 12 * settings.ks[-1] + 8 * by_k + 130
-    while_scoring += 0 if settings.value_column is None else 120
+    while_scoring += 0 if settings.value_column is None else 170
     return 8 * dimensions + 20 * width + max(while_planting, while_scoring)
 
 

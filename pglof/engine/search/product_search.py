@@ -17,16 +17,22 @@ from pglof.engine.search.shortlist import Lists, Overflow, offer, record, width_
 from pglof.engine.search.strips import Singles, Strips, blank_strips, ceiling, fill_strip, unit_for
 from pglof.engine.search.tree import AXIS, DEPTH, HI, LO, RIGHT, Forest, box_distance, enclose
 
-# At most _QUERIES queries search together. They skip or read subtrees of at most _BLOCK points.
-_QUERIES = 256
-_BLOCK = 768
+# So many queries search together. They skip or read subtrees of at most _BLOCK points.
+_QUERIES, _BLOCK = 256, 768
+# Wide points are costly to round and seldom skipped, so more of their queries go together, as long
+# as that makes no more products than this.
+_WIDE, _MORE_QUERIES, _MOST_PRODUCTS = 64, 1024, 1 << 34
 
 
 class ProductSearch:
     """Takes the place of `search_tree`, for the queries that it was made for."""
 
     def __init__(self, forest: Forest, queries: Floats, sizes: Floats, k: int) -> None:
-        self._shortlists = None
+        self._shortlists, self._together = None, _QUERIES
+        if queries.shape[1] >= _WIDE and queries is not forest.points:
+            brief = _MOST_PRODUCTS // max(forest.points.size, 1)
+            shared = len(queries) // (2 * resources().threads)
+            self._together = max(_QUERIES, min(_MORE_QUERIES, brief, shared))
         self._limits, self._is_open = np.full(len(queries), np.inf), np.ones(len(queries), np.bool_)
         if queries is forest.points and 0 < shortlist_bytes(forest, k) < resources().room:
             self._shortlists = found = shortlists_of(forest, sizes, k)
@@ -34,9 +40,10 @@ class ProductSearch:
 
     def cuts(self, grain: int) -> Ints:
         """Where each piece of work starts: after `grain` queries, or a block of open ones."""
+        together = self._together
         return np.union1d(
-            np.arange(0, len(self._is_open), max(grain, _QUERIES) // _QUERIES * _QUERIES),
-            np.flatnonzero(self._is_open)[_QUERIES::_QUERIES],
+            np.arange(0, len(self._is_open), max(grain // together, 1) * together),
+            np.flatnonzero(self._is_open)[together::together],
         )
 
     def __call__(

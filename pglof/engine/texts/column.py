@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from pglof.engine.runtime.indexing import offsets, taken
 from pglof.engine.runtime.kernels import Bytes, Floats, Index, Ints, kernel, step
-from pglof.engine.runtime.threads import in_parallel
+from pglof.engine.runtime.threads import in_parallel, rows_at_once
 from pglof.engine.search.locations import Locations, find_locations
 from pglof.spec.utf8 import as_bytes, from_bytes
 
@@ -86,7 +87,9 @@ class Texts:
         """53 bits for each text. A NULL has those of the empty text."""
         result = np.empty(len(self))
         in_parallel(
-            lambda lo, hi: _hash(self.data, self.starts, self.lengths, result, lo, hi), len(self)
+            partial(_hash, self.data, self.starts, self.lengths, result),
+            len(self),
+            rows_at_once(len(self.data) // max(8 * len(self), 1)),
         )
         return result
 

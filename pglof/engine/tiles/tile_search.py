@@ -23,7 +23,7 @@ from pglof.engine.tiles.tile_lists import Named, radii, read_lists
 Located = tuple[np.ndarray, ...]  # The points and groups of some locations, and one more column.
 _SEARCHING = "searching the tiles"
 # A few points start with this many tiles each, since a second round would cost more than those.
-_FIRST_TILES = 4
+_FIRST_TILES, _MANY = 4, 64
 
 
 def searching_bytes(tiles: Tiles) -> int:
@@ -41,8 +41,12 @@ def search(
     """
     settings, directory, budget = tiles.settings, tiles.directory, resources()
     budget.plan(len(points) * searching_bytes(tiles), _SEARCHING)
+    is_wide = tiles.form.has_distances and len(points) >= _MANY
+    if is_wide and _reach_most_tiles(tiles, points, groups, size):
+        every = directory.tiles_in(np.bincount(groups, minlength=len(tiles.fitted.ks)) > 0)[0]
+        return _among(tiles, every, points, groups, size)
     pending, limits = np.arange(len(points)), np.full(len(points), np.inf)
-    most = (_FIRST_TILES if len(points) < 64 else 1) * (1 + 4 * settings.ks[-1] // MOST_SLOTS)
+    most = (_FIRST_TILES if len(points) < _MANY else 1) * (1 + 4 * settings.ks[-1] // MOST_SLOTS)
     rounds: list[tuple[Ints, Named]] = []
     while len(pending) or not rounds:
         asking = (taken(points, pending), groups[pending])
@@ -65,6 +69,24 @@ def search(
         pending = pending[goes_on]
         most *= 8
     return merged(len(points), rounds)
+
+
+def _reach_most_tiles(tiles: Tiles, points: Floats, groups: Index, size: Floats) -> bool:
+    """In many dimensions boxes rule out little, and testing them takes longer than the search.
+
+    A few of the points are tried, and each must reach half of its group's tiles.
+    """
+    settings, directory = tiles.settings, tiles.directory
+    for at in (len(points) * np.arange(1, 4) // 4).tolist():
+        point, group, own_size = points[at : at + 1], groups[at : at + 1], size[at : at + 1]
+        unlimited = np.full(1, np.inf)
+        first = directory.nearest(point, group, unlimited, _FIRST_TILES + settings.ks[-1] // 32)[0]
+        lists = _among(tiles, first, point, group, own_size).lists
+        limit = radii(lists, own_size, settings.ks[-1], settings.metric)
+        reached = len(directory.nearest(point, group, limit, directory.usual_count)[0])
+        if len(directory.nearest(point, group, unlimited, 2 * reached + 1)[0]) > 2 * reached:
+            return False
+    return True
 
 
 def _finished(lists: Lists, is_finished: Mask) -> Lists:

@@ -123,3 +123,39 @@ def test_an_explanation_names_the_column_that_matters(client, source):
     client.call("track", source="homes", **options)
     (found,) = client.call("explain", source=source, key=7, **options)
     assert found["summary"].endswith(". Its bedrooms is 33; theirs is 3.")
+
+
+@pytest.mark.parametrize("type_", ["vector(3)", "vector", "halfvec(3)"])
+@pytest.mark.parametrize("limit", ["1GB", "1MB"])
+def test_stored_vectors_are_the_sources_to_the_bit(client, type_, limit):
+    vectors = np.random.default_rng(2).normal(size=(5000, 3))
+    vectors[:2, 0] = -0.0, 7.038531e-26
+    load_docs(client.connection, type_, vectors)
+    client.sql(f"UPDATE docs SET embedding = NULL WHERE id = 9; SET pglof.max_memory = '{limit}'")
+    client.call("track", source="docs", k=3, metric="cosine")
+    client.sql("RESET pglof.max_memory")
+    query = "SELECT id, embedding::text FROM {} ORDER BY id"
+    for rebuild in (False, True):
+        client.sql("UPDATE docs SET embedding = embedding + embedding WHERE id % 999 = 5")
+        client.sql("UPDATE docs SET embedding = NULL WHERE id = %s", [20 + rebuild])
+        client.call("refresh", source="docs", rebuild=rebuild)
+        stored, source = (
+            client.sql(query.format(name)).fetchall() for name in ("docs_lof", "docs")
+        )
+        assert stored == source
+        assert_equals_fresh(client, "docs_lof")
+
+
+def test_many_new_vectors_score_alike_against_tiles_and_in_memory(client):
+    vectors = np.random.default_rng(3).integers(-99, 99, (1500, 70)) / 16
+    load_docs(client.connection, "vector(70)", vectors)
+    client.sql("ALTER TABLE docs ADD kind int; UPDATE docs SET kind = (id % 9 = 0)::int")
+    client.sql("CREATE TABLE drafts AS SELECT * FROM docs WHERE id > 1200")
+    client.sql("DELETE FROM docs WHERE id > 1210; UPDATE drafts SET kind = 7 WHERE id = 1300")
+    options = {"k": 5, "metric": "cosine", "partition_by": ["kind"]}
+    client.call("track", source="docs", **options)
+    stored, computed = (
+        list(client.call("predict_all", source=source, candidates="drafts", **options))
+        for source in ("docs_lof", "docs")
+    )
+    assert stored == computed and sum(row["lof"] is None for row in stored) == 1
