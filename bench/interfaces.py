@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import shutil
 import subprocess
 import sys
 import tempfile
-import time
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-from playwright.sync_api import sync_playwright
 
 from bench import data
 from bench.harness import Bench, best, costs, figure, timed
 from bench.scoring import scores
 from pglof.client import Client
 from pglof.install.installer import install
+from tests.support.browsers import Page, chromium, firefox
 
 
 def _command(*arguments: str) -> float:
@@ -33,14 +31,12 @@ def _calls(dsn: str) -> dict[str, float]:
     return {"scoring": scoring, "tracking": tracking}
 
 
-def _opening(report: Path) -> float:
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        started = time.perf_counter()
-        page.goto(report.as_uri())
-        page.wait_for_selector("canvas")
-        page.screenshot()
-        return time.perf_counter() - started
+def _opening(report: Path) -> None:
+    folder = report.parent
+    for driver in (chromium(folder), firefox(folder, folder)):
+        with driver:
+            seconds = timed(partial(Page(driver, folder).open, report.as_uri()))
+            figure(f"Opening it in {driver.name}", seconds)
 
 
 def run(bench: Bench) -> None:
@@ -65,7 +61,7 @@ def run(bench: Bench) -> None:
         figure(
             "`pglof report`, tracked 1M", f"{seconds:.2f} s, {report.stat().st_size / 1e6:.1f} MB"
         )
-        figure("Opening it in Chromium", _opening(report))
+        _opening(report)
     bench.sql("DROP TABLE sites CASCADE")
 
     bench.sql("CREATE DATABASE managed")

@@ -34,6 +34,8 @@ class Method:
     allows_zero_distance = True
     # How many of its arrays are in memory at once.
     array_count = 3
+    # How an explanation words a row's 1 / density, and the figure that this is `compared_with`.
+    comparison = "its reach to its {neighbors} is {mine}; theirs is typically {theirs}"
 
     def density(self, near: Neighborhoods, kd_p: Floats, kd_o: Floats) -> Floats:
         """The stage that users see as lrd."""
@@ -50,11 +52,16 @@ class Method:
     def normalize(self, scores: Floats, norms: Floats, groups: Index) -> None:
         """Put scores in proportion to their groups' norms, in place."""
 
+    def compared_with(self, mine: float, score: float, each: Floats, copies: Ints) -> float:
+        """The distance that the score compares with `mine`. `each` has those of the neighbours."""
+        return mine / score
+
 
 class Simplified(Method):
     """LOF with the k-distance in place of the mean reachability (Schubert, Zimek, Kriegel 2014)."""
 
     name = "simplified"
+    comparison = "its {neighbors} {are} within {mine}; theirs {are} typically within {theirs}"
 
     def density(self, near: Neighborhoods, kd_p: Floats, kd_o: Floats) -> Floats:
         return stages.inverted(kd_p.copy())
@@ -71,6 +78,7 @@ class Loop(Method):
     is_local = False
     allows_zero_distance = False
     array_count = 5
+    comparison = "its {neighbors} {are} about {mine} away; theirs {are} about {theirs} away"
 
     def density(self, near: Neighborhoods, kd_p: Floats, kd_o: Floats) -> Floats:
         """1 / the root mean square of the distances to N(p)."""
@@ -98,11 +106,15 @@ class Loop(Method):
     def normalize(self, scores: Floats, norms: Floats, groups: Index) -> None:
         in_parallel(lambda lo, hi: _probabilities(scores, norms, groups, lo, hi), len(scores))
 
+    def compared_with(self, mine: float, score: float, each: Floats, copies: Ints) -> float:
+        return float(np.average(each, weights=copies))
+
 
 class Knn(Simplified):
     """The k-distance, as a multiple of the group's median."""
 
     name = "knn"
+    comparison = "its {neighbors} {are} within {mine}; the median row's {are} within {theirs}"
     is_local = False
     allows_zero_distance = False
 

@@ -15,6 +15,7 @@ from pglof.engine.scoring.diagnosis import Advisor, Listener
 from pglof.engine.scoring.layout import GroupSizes, Layout, lay_out
 from pglof.engine.scoring.model import Model, bytes_per_row, model_of
 from pglof.engine.scoring.values import ValueModel, score_values
+from pglof.engine.search.shortlist import Lists
 from pglof.engine.settings import Settings
 from pglof.spec.errors import counted
 
@@ -43,20 +44,22 @@ def fit(
     must_score: bool = True,
     warns: bool = True,
     lean: bool = False,
+    lists: Lists | None = None,
 ) -> Model:
     """Score the rows, and tell the listener, if there is one, about any that get no score.
 
     With `must_score`, it is an error if the columns look wrong, or if no row can be scored. A check
     and a tracked view do without that: a check lists such rows, and a tracked table may yet grow.
     Without `warns`, the listener hears only of a k that is too large, and not of unscored rows.
-    A `lean` model takes less memory, but cannot score new points.
+    A `lean` model takes less memory, but cannot score new points. `lists` are from a fit of the
+    same points at the same k.
     """
     started = time.perf_counter()
     layout = prepare(rows, settings, must_score)
     if must_score:
         diagnosis.refuse_too_few(layout.group_sizes, settings, rows.name, rows.is_partitioned)
     preparing = time.perf_counter() - started
-    model = model_of(layout, settings, lean)
+    model = model_of(layout, settings, lean, lists)
     model.seconds[0] += preparing
     if rows.values is not None:
         model = score_values(model, rows.values)

@@ -1,4 +1,4 @@
-"""What a click on a row shows: its explanation, its neighbours, and what lof_check says of it."""
+"""What a click on an explained row shows: why it has its score, and its neighbours."""
 
 from __future__ import annotations
 
@@ -7,38 +7,24 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from pglof.database.calls.overview import Overview
-from pglof.database.scored.scored_source import Picked
+from pglof.database.reviewing.explaining import NEIGHBORS, Explained
 
-NEIGHBORS = 50
 CONTRIBUTIONS = 6
 
 
-def explain(overview: Overview, rows: Picked) -> tuple[list[dict[str, Any]], Picked]:
-    """Each row's details, and the rows that their `neighbors` are places in."""
-    found = overview.explanations(rows)
-    listed = [each.locations[:NEIGHBORS] for each in found]
-    locations = np.unique(np.concatenate([np.empty(0, np.int64), *listed]))
-    names, neighbors = overview.source.coordinates.axis_names, overview.scored.rows_at(locations)
-    for at, (each, nearest) in enumerate(zip(found, listed, strict=True)):
-        if each.shares is not None:
-            theirs = neighbors.coordinates[np.searchsorted(locations, nearest)]
-            found[at] = each.naming_columns(names, rows.coordinates[at], theirs)
-    details: list[dict[str, Any]] = [
-        {
-            "summary": each.summary,
-            "neighbors": np.searchsorted(locations, nearest).tolist(),
-            "distances": [float(f"{d:.4g}") for d in each.distances[:NEIGHBORS]],
-            "copies": each.copies[:NEIGHBORS].tolist(),
-            "unlisted": len(each.locations) - len(nearest),
-            "contributions": _contributions(names, each.shares),
-        }
-        for each, nearest in zip(found, listed, strict=True)
-    ]
-    for detail, verdict in zip(details, overview.problems(rows), strict=True):
-        if verdict:
-            detail["problem"], detail["hint"] = verdict
-    return details, neighbors
+def detail(explained: Explained, places: NDArray[np.int64], names: list[str]) -> dict[str, Any]:
+    """`places` are those of the file's rows, and then of its outsiders."""
+    place, found, neighbors = explained
+    known = np.flatnonzero(neighbors >= 0)
+    return {
+        "row": int(np.searchsorted(places, place)),
+        "summary": found.summary,
+        "neighbors": np.searchsorted(places, neighbors[known]).tolist(),
+        "distances": [float(f"{distance:.4g}") for distance in found.distances[known].tolist()],
+        "copies": found.copies[known].tolist(),
+        "unlisted": max(len(found.locations) - NEIGHBORS, 0),
+        "contributions": _contributions(names, found.shares),
+    }
 
 
 def _contributions(names: list[str], shares: NDArray[np.float64] | None) -> list[tuple[str, float]]:

@@ -6,35 +6,57 @@ import base64
 import hashlib
 import html
 import json
+import zlib
+from collections.abc import Callable
 from importlib.metadata import distribution
 from importlib.resources import files
 from pathlib import Path
 from string import Template
 
-from pglof.report.contents import Contents, halve
+from pglof.report.contents import Contents
+from pglof.report.street_map import StreetMap
 
-# With the scripts and the outlines, this keeps a file under 10 MB.
-MAX_DATA_BYTES = 7_500_000
+# With the scripts and the outlines, the first keeps a file under 10 MB. The second, which is
+# before compression, keeps it quick to open.
+MAX_DATA_BYTES, _MAX_JSON_BYTES = 7_900_000, 40_000_000
 _LIBRARY = ("bokeh.min.js", "bokeh-api.min.js")
-_SCRIPTS = ("text.js", "rows.js", "plot.js", "histogram.js", "table.js", "detail.js", "main.js")
+# They run as one module, in this order.
+_SCRIPTS = (
+    *("text", "data", "marks", "state", "filter", "colors", "positions", "viewport"),
+    *("countries", "streets", "graticule", "layers", "pointing", "picture", "header", "controls"),
+    *("histogram", "fields", "table", "detail", "csv", "sql", "actions", "main"),
+)
 
 
-def render(contents: Contents) -> bytes:
-    while len(data := _json(contents)) > MAX_DATA_BYTES:
-        halve(contents)
+def fitted(gather: Callable[[float], Contents]) -> str:
+    """The contents, packed, at a share of their rows that keeps within the limits."""
+    share = 1.0
+    while True:
+        text = json.dumps(gather(share), separators=(",", ":"), allow_nan=False).encode()
+        excess = len(text) / _MAX_JSON_BYTES
+        if excess <= 1:
+            packed = base64.b64encode(zlib.compress(text, 2)).decode()
+            if (excess := len(packed) / MAX_DATA_BYTES) <= 1:
+                return packed
+        share *= 0.8 / excess
+
+
+def render(title: str, data: str, is_map: bool, streets: StreetMap | None) -> bytes:
     # Found without importing Bokeh, whose Python half is slow to load and not needed.
     folder = Path(str(distribution("bokeh").locate_file("bokeh/server/static/js")))
     scripts = [
         "\n".join((folder / name).read_text(encoding="utf-8") for name in _LIBRARY),
-        "\n".join(['"use strict";', *map(_asset, _SCRIPTS)]),
+        "\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
     ]
-    is_map = contents["projection"]["kind"] == "map"
     page = Template(_asset("page.html")).substitute(
-        title=html.escape(contents["source"]),
+        title=html.escape(title),
         allowed=" ".join(map(_fingerprint, scripts)),
+        images=streets.origin if streets else "",
+        tiles=html.escape(streets.address if streets else ""),
+        credit=html.escape(streets.credit if streets else ""),
         style=_asset("report.css"),
         data=data,
-        countries=_asset("countries.json") if is_map else '{"rings":[]}',
+        countries=_asset("countries.json") if is_map else "null",
         library=scripts[0],
         script=scripts[1],
     )
@@ -43,11 +65,6 @@ def render(contents: Contents) -> bytes:
 
 def _asset(name: str) -> str:
     return (files("pglof.report") / "assets" / name).read_text(encoding="utf-8")
-
-
-def _json(contents: Contents) -> str:
-    """ASCII with no `<`, so that no user's text can end its script element."""
-    return json.dumps(contents, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
 
 
 def _fingerprint(script: str) -> str:

@@ -6,23 +6,32 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.linalg import eigh
 
-from pglof.database.calls.overview import Overview
+from pglof.database.reviewing.review import Review
 
 Floats = NDArray[np.float64]
 
-# With more dimensions than this, a row's own coordinates are neither drawn nor listed.
-FEW = 3
+# A row's own coordinates are drawn if it has up to FEW, and listed if it has up to LISTED.
+FEW, LISTED = 3, 12
+# Principal components are fitted on up to so many numbers.
+_FITTED = 10_000_000
 
 
 class Projection:
-    def __init__(self, overview: Overview, examples: Floats) -> None:
-        """`examples` are the scored rows that principal components are fitted on."""
-        self._overview, self._settings = overview, overview.source.settings
-        self._names = names = overview.source.coordinates.axis_names
-        if len(names) > FEW:
-            self._fit(overview.points(examples) if len(examples) > 1 else np.zeros((2, len(names))))
+    def __init__(self, review: Review, places: NDArray[np.int64]) -> None:
+        """Any principal components are those of the rows at these places."""
+        source = review.ledger.source
+        self._review, self._settings, self._names = (
+            review,
+            source.settings,
+            source.coordinates.axis_names,
+        )
+        self._listed = self._names if len(self._names) <= LISTED else []
+        if len(self._names) > FEW:
+            step = 1 + len(places) * len(self._names) // _FITTED
+            points = review.points(review.ledger.rows.coordinates[places[::step]])
+            points = points[~np.isnan(points[:, 0])]
+            self._fit(points if len(points) > 1 else np.zeros((2, len(self._names))))
 
     def describe(self) -> dict[str, Any]:
         names, settings = self._names, self._settings
@@ -36,16 +45,24 @@ class Projection:
             f"principal component {at} ({share:.0%} of variance)"
             for at, share in enumerate(self._shares, 1)
         ]
-        return {"kind": "components", "columns": [], "axes": axes}
+        return {"kind": "components", "columns": self._listed, "axes": axes}
 
     def values(self, coordinates: Floats) -> Floats:
-        """The coordinates where they are few, or else their first two components."""
+        """The coordinates that are listed, and then any two components."""
         if len(self._names) <= FEW:
             return coordinates
-        centered = self._overview.points(coordinates) - self._center
-        return np.asarray(centered / self._spread @ self._axes)
+        centered = self._review.points(coordinates) - self._center
+        return np.hstack(
+            [coordinates[:, : len(self._listed)], centered / self._spread @ self._axes]
+        )
+
+    def are_drawn(self, coordinates: Floats) -> NDArray[np.bool_]:
+        return ~np.isnan(self._review.points(coordinates)[:, 0])
 
     def _fit(self, examples: Floats) -> None:
+        # SciPy is slow to import, and most reports do not need it.
+        from scipy.linalg import eigh
+
         self._center = examples.mean(axis=0)
         centered = examples - self._center
         # Where the scores ignore the columns' units, so does the picture.

@@ -55,30 +55,32 @@ class Programs:
         )
 
     async def _install(self, cache: Path) -> None:
-        try:
-            import rattler
-            from rattler.exceptions import GatewayError, InstallerError, SolverError
-        except ModuleNotFoundError as error:
-            raise LofError(
-                "the private server needs the package py-rattler",
-                hint="Install pglof with its server extra: pip install '.[server]' in a checkout.",
-            ) from error
-
         specs = [f"postgresql {self.version}.*", "postgresql-plpython", f"python {self.python}.*"]
         if self.postgis:
             specs += ["postgis", "pgvector"]
-        try:
-            records = await rattler.solve(
-                ["conda-forge"],
-                specs,
-                gateway=rattler.Gateway(cache_dir=cache / "repodata"),
-                virtual_packages=rattler.VirtualPackage.detect(),
-            )
-            await rattler.install(
-                records, self.prefix(cache), cache_dir=cache / "packages", show_progress=False
-            )
-        except (GatewayError, InstallerError, SolverError) as error:
-            raise LofError(
-                f"could not get PostgreSQL {self.version} from conda-forge: {error}",
-                hint="Check the network connection, then run the command again.",
-            ) from error
+        await install_packages(f"PostgreSQL {self.version}", specs, self.prefix(cache), cache)
+
+
+async def install_packages(what: str, specs: list[str], prefix: Path, cache: Path) -> None:
+    try:
+        import rattler
+        from rattler.exceptions import GatewayError, InstallerError, SolverError
+    except ModuleNotFoundError as error:
+        raise LofError(
+            "the private server needs the package py-rattler",
+            hint="Install pglof with its server extra: pip install '.[server]' in a checkout.",
+        ) from error
+
+    try:
+        records = await rattler.solve(
+            ["conda-forge"],
+            specs,
+            gateway=rattler.Gateway(cache_dir=cache / "repodata"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        await rattler.install(records, prefix, cache_dir=cache / "packages", show_progress=False)
+    except (GatewayError, InstallerError, SolverError) as error:
+        raise LofError(
+            f"could not get {what} from conda-forge: {error}",
+            hint="Check the network connection, then run the command again.",
+        ) from error

@@ -6,8 +6,8 @@ from typing import Any
 import click
 
 from pglof.cli.connection import connect, dsn_option
-from pglof.cli.options import call_options
-from pglof.spec.calls import Scores
+from pglof.cli.options import call_options, with_option
+from pglof.spec.calls import Check
 
 
 @click.command()
@@ -19,19 +19,21 @@ from pglof.spec.calls import Scores
     show_default=True,
     help="The file to write.",
 )
-@click.option("--top", type=int, help="Rows to list and explain (300; all of a small source).")
-@call_options(Scores, "top")
+@click.option("--top", type=int, help="Rows to explain, with their neighbours (2,000).")
+@with_option
+@click.option("--tiles", metavar="URL", help="Draw a street map from tiles at .../{z}/{x}/{y}.png.")
+@click.option("--tiles-credit", metavar="TEXT", help="The credit that their provider asks for.")
+@call_options(Check)
 @dsn_option
-def report(source: str | None, output: Path, dsn: str, **options: Any) -> None:
-    """Write a map, a histogram and the top rows as one HTML file.
+def report(source: str | None, output: Path, dsn: str, **arguments: Any) -> None:
+    """Write one HTML file in which to review and settle the rows that look wrong.
 
-    SOURCE is a table, a view or a tracked view, whose stored scores are used. The file opens
-    offline, and holds the keys and coordinates of the rows that it shows.
+    The file opens offline, and holds the keys, names and coordinates of the rows that it shows.
     """
     from pglof.report import write_report
 
     if not output.parent.is_dir():
         raise click.BadParameter(f"there is no directory {output.parent}", param_hint="--output")
     with connect(dsn) as client:
-        write_report(client, source, output, **options)
+        write_report(client, source, output, **arguments)
     click.echo(output)

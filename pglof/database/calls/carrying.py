@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from pglof.database.source.columns import FLOATS, INTEGERS
-from pglof.database.source.columns import Column as SourceColumn
 from pglof.database.source.conversions import as_text
+from pglof.database.source.row_names import likely_name
 from pglof.database.source.rows import Rows
 from pglof.database.source.source import Source
 from pglof.database.wire.fields import Field
@@ -16,10 +16,8 @@ from pglof.engine.runtime.kernels import Floats, Ints
 from pglof.spec.calls import Listing
 from pglof.spec.columns import GEOGRAPHY, GEOMETRY, Column
 from pglof.spec.errors import LofError
-from pglof.tabular.names import Axis, plain
-from pglof.tabular.tables import Kind
+from pglof.tabular.names import Axis
 
-_NAMES = ("name", "title", "label", "address")
 # A name that nobody asked for is cut at this many letters.
 _LETTERS = 60
 # A carried column crosses as text. A client makes values of these types again.
@@ -39,7 +37,7 @@ class Carried:
         self._columns = list(dict.fromkeys(asked))
         self.fields = [Field(as_text(column), "T") for column in self._columns]
         if call.with_name and not asked:
-            self._columns = self._likely_name()
+            self._columns = likely_name(source)
             self.fields = [Field(f"left({as_text(c)}, {_LETTERS})", "T") for c in self._columns]
         if call.with_point:
             self._vet_points()
@@ -55,16 +53,6 @@ class Carried:
             sql_type = GEOGRAPHY if self._source.reading.are_degrees else GEOMETRY
             carried[Column(f"{prefix}point", sql_type, length=points.shape[1])] = points
         return carried
-
-    def _likely_name(self) -> list[SourceColumn]:
-        """A column called name, title, label or address; or else one such as stop_name."""
-        relation, table = self._source.relation, plain(self._source.relation.name)
-        texts = [c for c in relation.columns if c.kind is Kind.TEXT]
-        keys = self._source.key.columns
-        of_keys = [plain(column.name).removesuffix("id") for column in keys]
-        stems = ["", table, table.removesuffix("s"), *of_keys]
-        likely = [c for s in stems for end in _NAMES for c in texts if plain(c.name) == s + end]
-        return relation.readable([column for column in likely if column not in keys])[:1]
 
     def _vet_points(self) -> None:
         source = self._source

@@ -26,7 +26,7 @@ _SHOWN = 5
 
 def check(db: Connection, call: Check) -> Iterator[Batch]:
     carried = cache(lambda source: Carried(source, call))
-    source, keys, rows, failures = verdicts_of(db, call, lambda source: carried(source).fields)
+    source, keys, rows, failures = verdicts_of(db, call, lambda source: carried(source).fields)[:4]
     return (
         Batch(_columns(keys, failures, some), carried(source).of(rows, failures.rows[some]))
         for some in stretches(len(failures.rows))
@@ -40,7 +40,7 @@ def check_rows(db: Connection, call: CheckRows) -> Iterator[Batch]:
         row = f"ROW({', '.join(column.sql for column in columns)})::text"
         return [Field(row, "T")] if call.with_row and may_read else []
 
-    _, keys, rows, failures = verdicts_of(db, call, whole_row)
+    _, keys, rows, failures = verdicts_of(db, call, whole_row)[:4]
 
     def batch(some: slice) -> Batch:
         row = {SOURCE_ROW.name: rows.columns[0][failures.rows[some]]} if rows.columns else {}
@@ -60,7 +60,7 @@ def _columns(keys: Keys, failures: Failures, some: slice) -> dict[str, Sent]:
 
 
 def assert_clean(db: Connection, call: Assert) -> Answer:
-    source, keys, _, failures = verdicts_of(db, call)
+    source, keys, _, failures = verdicts_of(db, call)[:4]
     keys = keys[failures.rows]
     if len(keys) <= (call.max_failures or 0):
         return []

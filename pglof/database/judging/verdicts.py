@@ -26,6 +26,7 @@ from pglof.engine.checking.track_rules import TrackCheck
 from pglof.engine.runtime.kernels import Mask
 from pglof.engine.scoring.diagnosis import notice_misread
 from pglof.engine.settings import Settings
+from pglof.engine.tracks.steps import Tracks
 from pglof.spec.calls import Checking
 from pglof.spec.wording import spelled
 from pglof.tabular.regions import region_columns
@@ -38,15 +39,12 @@ class Verdicts(NamedTuple):
     keys: Keys
     rows: Rows  # Its columns are the further fields that were wanted.
     failures: Failures
+    grounds: Evidence | Tracks  # What the rows were judged by. It is large, so let it go soon.
 
 
 def verdicts_of(
-    db: Connection,
-    call: Checking,
-    further: Callable[[Source], list[Field]] = lambda _: [],
-    is_quiet: bool = False,
+    db: Connection, call: Checking, further: Callable[[Source], list[Field]] = lambda _: []
 ) -> Verdicts:
-    """A quiet check gives no advice on its arguments, for a caller who did not choose them."""
     if call.time_column is not None:
         return _of_tracks(db, call, call.time_column, further)
     base = scored = None
@@ -59,11 +57,11 @@ def verdicts_of(
     dimensions, other = source.coordinates.dimensions, base.relation if base else None
     regions = region_columns(source.reading, dimensions, source.options, call.regions, other)
     wanted = [*claim_fields(source, regions), *further(source)]
-    keys, rows, passed = _read(source, call, wanted, warns=not is_quiet)
+    keys, rows, passed = _read(source, call, wanted)
     claims = [rows.columns.pop(0) for _ in regions.names]
     if base is None:
         dataset, settings = rows.named(source.label), Settings.of(source.options, for_check=True)
-        model = judge.fit_for_check(dataset, settings, None if is_quiet else db)
+        model = judge.fit_for_check(dataset, settings, db)
         evidence = judge.against_themselves(model, dataset, claims, regions)
     else:
         if scored:
@@ -78,12 +76,11 @@ def verdicts_of(
         dataset = candidates.as_new_points(base, rows, source.label, places)
         evidence = judge.against_baseline(baseline, theirs, dataset, claims, regions, db)
 
-    if not is_quiet:
-        _tell_regions(db, evidence)
-    if not (is_quiet or source.values):
+    _tell_regions(db, evidence)
+    if not source.values:
         notice_tracks(source)
     failures = rules.check(evidence, call.ignore or (), passed)
-    return Verdicts(source, keys, rows, failures)
+    return Verdicts(source, keys, rows, failures, evidence)
 
 
 def _of_tracks(
@@ -107,16 +104,16 @@ def _of_tracks(
     history = history_of(base, name, source) if base else None
     check = TrackCheck(metric, reader.fixes(rows), history, call.max_speed, db)
     failures = check.failures(reader.clock.column.name, call.ignore or (), passed)
-    return Verdicts(source, keys, rows, failures)
+    return Verdicts(source, keys, rows, failures, check.tracks)
 
 
 def _read(
-    source: Source, call: Checking, wanted: list[Field], warns: bool = True, each: int | None = None
+    source: Source, call: Checking, wanted: list[Field], each: int | None = None
 ) -> tuple[Keys, Rows, Mask | None]:
     """The source's rows, and which of them a person has accepted."""
     accepted = None if call.accepted is None else Accepted(source, call.accepted)
     fields = wanted + ([accepted.field] if accepted else [])
-    keys, rows = read_keyed(source, fields, warns=warns, each=each)
+    keys, rows = read_keyed(source, fields, each=each)
     return keys, rows, accepted.among(rows.columns.pop()) if accepted else None
 
 

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from pglof.database.scored.scored_source import Freshness, Picked, Totals
+from pglof.database.scored.scored_source import Picked
 from pglof.database.source.groups import Labels
 from pglof.database.source.rows import RowReader, Rows
 from pglof.database.source.source import Source
@@ -16,8 +16,9 @@ from pglof.database.stored.catalog import Tracked
 from pglof.database.stored.generation import Generation
 from pglof.database.stored.scored_rows import joined, stage
 from pglof.database.stored.stored_columns import key_match, stored_key, under_source_names
+from pglof.database.wire.connection import Connection
 from pglof.database.wire.fields import NULL_FLOAT, Field, unnested
-from pglof.engine.runtime.kernels import Floats, Index, Ints
+from pglof.engine.runtime.kernels import Index, Ints
 from pglof.engine.settings import Settings
 from pglof.engine.tiles.tile_search import TileBaseline
 from pglof.spec.errors import WRONG_STATE, LofError
@@ -29,25 +30,42 @@ FROM pglof.visible AS t, pglof.health(t) AS h WHERE t.id = $1::bigint
 """
 
 
+class Freshness(NamedTuple):
+    refreshed_at: str | None
+    is_fresh: bool | None
+    pending_changes: int | None
+    problem: str | None
+
+    @property
+    def why(self) -> str:
+        """Why the view is not fresh."""
+        return self.problem or f"{self.pending_changes:,} changes are pending"
+
+
+def freshness_of(db: Connection, tracked: Tracked) -> Freshness:
+    return Freshness(**db.rows(_FRESHNESS, tracked.id)[0])
+
+
 class StoredSource:
     """A ScoredSource, as of the view's last refresh. Its locations are named by their addresses."""
 
     def __init__(self, tracked: Tracked, source: Source, settings: Settings) -> None:
         """Warns if the view is not fresh."""
         self.source, self._db, self._settings = source, source.db, settings
-        self._stored = stored = _current_generation(tracked, source)
-        self._rows, self._scores = stored.table("rows"), stored.table("scores")
-        self._scored = self._with_scores(self._rows)
+        self.stored = stored = _current_generation(tracked, source)
+        self._rows = stored.table("rows")
+        # A subquery of the stored rows, each with its `lof`.
+        self.with_scores = (
+            f"(SELECT r.*, {stage('lof')} AS lof FROM {joined(self._rows, stored.table('scores'))})"
+        )
         self._key = stored_key(source, "r")
-        found = Freshness(**source.db.rows(_FRESHNESS, tracked.id)[0])
-        if not found.is_fresh:
-            why = found.problem or f"{found.pending_changes:,} changes are pending"
-            source.db.warn(f"{tracked.view} is used as of its last refresh: {why}")
-        self.freshness: Freshness | None = found
+        self.freshness = freshness_of(source.db, tracked)
+        if not self.freshness.is_fresh:
+            source.db.warn(f"{tracked.view} is used as of its last refresh: {self.freshness.why}")
 
     def baseline(self, labels: Labels) -> tuple[TileBaseline, Index]:
-        ids = group_table.group_ids(self._stored, labels)
-        tiles, present = tile_tables.open_tiles(self._stored, ids[ids >= 0], self._settings)
+        ids = group_table.group_ids(self.stored, labels)
+        tiles, present = tile_tables.open_tiles(self.stored, ids[ids >= 0], self._settings)
         places = np.where(ids >= 0, np.searchsorted(present, ids), -1).astype(np.int32)
         return TileBaseline(tiles), places
 
@@ -70,7 +88,7 @@ class StoredSource:
     def rows_at(self, locations: Ints) -> Picked:
         asked, parameters = unnested({"place": np.arange(len(locations)), "address": locations})
         return self._pick(
-            f"SELECT r.* FROM {asked} AS u, LATERAL (SELECT * FROM {self._scored} AS r "
+            f"SELECT r.* FROM {asked} AS u, LATERAL (SELECT * FROM {self.with_scores} AS r "
             f"WHERE r.address = u.address ORDER BY {self._key.order} LIMIT 1) AS r "
             "ORDER BY u.place",
             *parameters,
@@ -79,61 +97,7 @@ class StoredSource:
     @cached_property
     def row_count(self) -> int:
         counted = "SELECT rows FROM pglof.visible WHERE id = $1::bigint"
-        return int(self._db.rows(counted, self._stored.tracked.id)[0]["rows"] or 0)
-
-    @cached_property
-    def totals(self) -> Totals:
-        finite = "FILTER (WHERE lof < 'Infinity')"
-        found = self._db.rows(
-            f"SELECT t.rows, t.outliers, s.* FROM pglof.visible AS t, (SELECT min(lof) {finite} AS "
-            f"lowest, max(lof) {finite} AS highest, count(lof) AS scored FROM {self._scored} AS r) "
-            "AS s WHERE t.id = $1::bigint",
-            self._stored.tracked.id,
-        )
-        return Totals(**found[0])
-
-    def counts(self, edges: Floats) -> Ints:
-        # width_bucket counts an edge that a score equals, so each edge is raised by the least bit.
-        with np.errstate(over="ignore"):
-            raised = np.nextafter(edges, np.inf)
-        counts = np.zeros(len(edges) + 1, np.int64)
-        for row in self._db.rows(
-            "SELECT width_bucket(lof, (SELECT pglof.unpack($1))) AS passed, count(*) AS count "
-            f"FROM {self._scored} AS r WHERE lof IS NOT NULL GROUP BY 1",
-            raised,
-        ):
-            counts[row["passed"]] = row["count"]
-        return counts
-
-    def highest_and_sample(self, highest: int, sample: int) -> tuple[Picked, Picked]:
-        key = self._key
-        first = self._pick(
-            f"SELECT * FROM {self._scored} AS r WHERE lof IS NOT NULL "
-            f"ORDER BY lof DESC, {key.order} LIMIT {highest}"
-        )
-        shuffled = f"ORDER BY hashtext({key.text})"
-        # The sample is drawn before the join, with extra rows for those that are then left out.
-        count = (highest + sample) * self.totals.rows // max(self.totals.scored, 1)
-        drawn = self._with_scores(f"(SELECT * FROM {self._rows} AS r {shuffled} LIMIT {count})")
-        rest = self._pick(
-            f"SELECT * FROM {drawn} AS r WHERE lof IS NOT NULL AND (lof < $1::float8 OR "
-            f"coalesce({key.text}, '') NOT IN (SELECT unnest($2::text[]))) "
-            f"{shuffled} LIMIT {sample}",
-            float(first.lof.min(initial=np.inf)),
-            [each or "" for each in first.keys],
-        )
-        return first, rest
-
-    def unscored(self, most: int) -> Picked:
-        # OFFSET 0 has the few unscored rows found first, rather than all rows walked in key order.
-        return self._pick(
-            f"SELECT * FROM (SELECT * FROM {self._scored} AS r WHERE lof IS NULL OFFSET 0) "
-            f"AS r ORDER BY {self._key.order} LIMIT {most}"
-        )
-
-    def _with_scores(self, rows: str) -> str:
-        """A subquery of stored rows, each with its `lof`."""
-        return f"(SELECT r.*, {stage('lof')} AS lof FROM {joined(rows, self._scores)})"
+        return int(self._db.rows(counted, self.stored.tracked.id)[0]["rows"] or 0)
 
     def _pick(self, query: str, *parameters: Any) -> Picked:
         """Read a query that gives stored rows and their `lof`, in its order."""

@@ -43,6 +43,10 @@ class Keys:
     def tolist(self) -> list[Any]:
         return self.texts().tolist()
 
+    def parts(self) -> list[list[Any]]:
+        """The texts of each of the key's columns."""
+        return [_printed(part).tolist() for part in self._parts]
+
     def as_columns(self, prefix: str = "") -> dict[str, _Part]:
         """In a result, an integer key fills the column id, and any other the column key."""
         if self.integers is not None:

@@ -7,21 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pglof.engine.methods import KNN
 from pglof.engine.metrics import MISSING, NO_VALUE, OUT_OF_RANGE, SCORABLE
-from pglof.engine.runtime.indexing import stacked
 from pglof.engine.runtime.kernels import Floats, Index, Ints
-from pglof.engine.runtime.resources import in_portions, resources
-from pglof.engine.scoring.baseline import (
-    Baseline,
-    Placed,
-    place_in_portions,
-    placing_bytes,
-)
+from pglof.engine.runtime.resources import resources
+from pglof.engine.scoring.baseline import Baseline, Placed, place_in_portions
 from pglof.engine.scoring.layout import require_values
 from pglof.engine.scoring.values import ValueModel, compared_with_median
 from pglof.engine.settings import Settings
-from pglof.engine.stages import Neighborhoods, neighbor_counts
+from pglof.engine.stages import neighbor_counts
 from pglof.spec.wording import spoken_pair
 
 _EXPLAINING = "explaining the rows"
@@ -44,7 +37,7 @@ class Explanation(NamedTuple):
     copies: Ints
     scores: Floats
     shares: Floats | None  # Each column's share of the squared distances, if columns are axes.
-    home: int = -1  # The row's own location.
+    home: int = -1  # The row's own location, unless it is new and alone there.
     values: Floats | None = None  # Under value_column. This and the score are the first row's.
 
     def listed(self) -> list[dict[str, float]]:
@@ -72,20 +65,24 @@ class Explanation(NamedTuple):
 
 
 def explain(
-    baseline: Baseline, coordinates: Floats, groups: Index, values: Floats | None = None
+    baseline: Baseline,
+    coordinates: Floats,
+    groups: Index,
+    values: Floats | None = None,
+    new: bool = False,
 ) -> list[Explanation]:
-    """Explain rows that the baseline holds."""
+    """Explain rows that the baseline holds, or else `new` points, which have no values."""
     budget = resources()
     budget.plan(len(coordinates) * (24 * coordinates.shape[1] + 1000), _EXPLAINING)
     points, cause = baseline.fitted.settings.metric.embed(coordinates)
     require_values(cause, values)
-    usable = np.flatnonzero(cause == SCORABLE)
-    results = [_unscored(_UNUSABLE.get(why, "")) for why in cause.tolist()]
+    usable = np.flatnonzero((cause == SCORABLE) & (groups >= 0))
+    results = [_unscored(_UNUSABLE.get(why, "the baseline lacks its group")) for why in cause]
 
     def outcome(rows: Ints, placed: Placed) -> list[tuple[int, Explanation]]:
         return list(zip(rows.tolist(), _explain(baseline, placed, groups[rows]), strict=True))
 
-    for portion in place_in_portions(baseline, points, groups, usable, False, outcome):
+    for portion in place_in_portions(baseline, points, groups, usable, new, outcome):
         budget.plan(32 * sum(len(found.locations) for _, found in portion), _EXPLAINING)
         for row, found in portion:
             results[row] = found
@@ -122,31 +119,15 @@ def _of_values(model: ValueModel, places: list[Explanation], values: Floats) -> 
 def _explain(baseline: Baseline, placed: Placed, groups: Index) -> list[Explanation]:
     settings, budget = baseline.fitted.settings, resources()
     counts = neighbor_counts(placed.near, placed.scores.k_distance)
-    found, lists, dimensions = placed.found, placed.found.lists, placed.points.shape[1]
+    dimensions = placed.points.shape[1]
     # Finding one row's shares copies the points of its neighbours three times.
     budget.plan(80 * int(counts.sum()) + 24 * dimensions * int(counts.max(initial=0)), _EXPLAINING)
 
-    # The lists of all the neighbours, to say how far away *their* neighbours are.
-    members = [lists.neighbor[lo : lo + n] for lo, n in zip(lists.start, counts, strict=True)]
-    others = np.concatenate([np.empty(0, np.int32), *members])
-    their_groups, size = np.repeat(groups, counts), np.repeat(placed.near.size, counts)
-    k_distance = found.k_distance[others, np.repeat(placed.scores.k_index, counts)]
-    each = placing_bytes(dimensions, settings)
-
-    def mean_distances(some: slice) -> tuple[Floats]:
-        budget.plan(each * len(others[some]), _EXPLAINING)
-        theirs, copies = baseline.lists_of(found.names[others[some]])
-        near = settings.neighborhoods(
-            theirs, size[some], copies, baseline.fitted.ks, their_groups[some]
-        )
-        return (_mean_distances(near, k_distance[some]),)
-
-    usual = stacked(in_portions(mean_distances, len(others), each))[0]
-    spacings, axes = np.split(usual, counts.cumsum()), baseline.fitted.space.axes
+    axes = baseline.fitted.space.axes
     return [
         _unscored(settings.too_few)
         if np.isnan(placed.scores.lof[p])
-        else _explained(placed, p, members[p], spacings[p], axes[group], settings)
+        else _explained(placed, p, int(counts[p]), axes[group], settings)
         for p, group in enumerate(groups)
     ]
 
@@ -157,25 +138,12 @@ def _unscored(why: str) -> Explanation:
     return Explanation(np.nan, summary, no_ints, no_floats, no_ints, no_floats, None)
 
 
-def _mean_distances(near: Neighborhoods, k_distance: Floats) -> Floats:
-    lists, means = near.lists, np.empty(len(k_distance))
-    for p, count in enumerate(neighbor_counts(near, k_distance)):
-        span = slice(lists.start[p], lists.start[p] + count)
-        rows = near.copies[lists.neighbor[span]]
-        means[p] = rows @ lists.distance[span] / (rows.sum() + near.own_copies[p])
-    return means
-
-
-def _explained(
-    placed: Placed, p: int, others: Index, spacing: Floats, axes: Floats, settings: Settings
-) -> Explanation:
+def _explained(placed: Placed, p: int, count: int, axes: Floats, settings: Settings) -> Explanation:
+    """The first `count` entries of the point's list are its neighbourhood."""
     found, near, lists = placed.found, placed.near, placed.found.lists
-    distances = lists.distance[lists.start[p] : lists.start[p] + len(others)].copy()
+    entries = slice(lists.start[p], lists.start[p] + count)
+    others, distances = lists.neighbor[entries], lists.distance[entries].copy()
     copies, own = near.copies[others], int(near.own_copies[p])
-    total = int(copies.sum()) + own
-    mine = float(copies @ distances) / total
-    theirs = (float(copies @ spacing) + own * mine) / total
-    lof = float(placed.scores.lof[p])
 
     shares = None
     if settings.metric.has_axes:
@@ -185,18 +153,26 @@ def _explained(
     if own:
         others = np.append(lists.own[p], others)
         distances, copies = np.append(0.0, distances), np.append(own, copies)
-    whose = f"{total:,} nearest neighbours are" if total > 1 else "nearest neighbour is"
-    summary = (
-        f"This row scores {lof:,.2f}: its {whose} {settings.metric.spoken(mine)} away on average"
-        + (f" ({own:,} at its own location)" if own else "")
-        + f"; theirs are {settings.metric.spoken(theirs)}."
-    )
-    if settings.method is KNN:
-        reach = float(placed.scores.k_distance[p])
-        summary = (
-            f"This row scores {lof:,.2f}: its {whose} within {settings.metric.spoken(reach)}; "
-            f"the median row's {whose.split()[-1]} within {settings.metric.spoken(reach / lof)}."
-        )
+    lof = float(placed.scores.lof[p])
+    with np.errstate(divide="ignore"):
+        mine, each = 1 / placed.scores.lrd[p], 1 / found.lrd[others, placed.scores.k_index[p]]
+    figures = (float(mine), settings.method.compared_with(float(mine), lof, each, copies))
+    summary = _summary(settings, lof, figures, int(copies.sum()), own)
+    home = int(found.names[lists.own[p]]) if lists.own[p] >= 0 else -1
     names, scores = found.names[others], found.lof[others]
-    home = int(found.names[lists.own[p]])
     return Explanation(lof, summary, names, distances, copies, scores, shares, home)
+
+
+def _summary(
+    settings: Settings, lof: float, figures: tuple[float, float], total: int, own: int
+) -> str:
+    """The row has `total` neighbours, of which `own` are at its location."""
+    mine, theirs = map(settings.metric.spoken, figures)
+    neighbors = f"{total:,} nearest neighbours" if total > 1 else "nearest neighbour"
+    neighbors += f" ({own:,} at its own location)" if own else ""
+    words = settings.method.comparison.format(
+        neighbors=neighbors, are="are" if total > 1 else "is", mine=mine, theirs=theirs
+    )
+    if np.isinf(lof):
+        return f"This row has an infinite score, as it is beside a pile of rows: {words}."
+    return f"This row scores {lof:,.2f}: {words}."

@@ -19,6 +19,7 @@ class Finding(NamedTuple):
     rows: Ints
     hints: list[str]
     repairs: Floats | None = None
+    depth: int = 0  # How many levels of regions it takes to name the one that they are far from.
 
     @classmethod
     def alike(cls, fits: Mask, hint: str) -> Finding:
@@ -34,6 +35,10 @@ class Failures(NamedTuple):
     lof: Floats
     hints: np.ndarray
     repairs: Floats  # (latitude, longitude), or NaN.
+    depths: Ints
+
+    def only(self, some: Ints | Mask) -> Failures:
+        return Failures._make(column[some] for column in self)
 
 
 # It is given the rows that no earlier rule has fitted. Its findings hold only those, each row once.
@@ -46,14 +51,15 @@ def collect(
     """Give each row the first problem that fits it. If that one is ignored, the row passes."""
     is_open = np.ones(len(lof), np.bool_) if passed is None else ~passed
     nothing = np.empty(0, np.int64)
-    found = [(nothing, nothing, np.empty(0, object), np.empty((0, 2)))]
+    found = [(nothing, nothing, np.empty(0, object), np.empty((0, 2)), nothing)]
     for place, problem in enumerate(PROBLEMS):
-        for rows, hints, mended in rules[problem](is_open) if problem in rules else ():
+        for rows, hints, mended, depth in rules[problem](is_open) if problem in rules else ():
             is_open[rows] = False
             if problem not in ignore:
-                resources().plan(100 * len(rows), "listing the rows that fail")
+                resources().plan(120 * len(rows), "listing the rows that fail")
                 mended = np.full((len(rows), 2), np.nan) if mended is None else mended
-                found.append((rows, np.full(len(rows), place), np.array(hints, object), mended))
-    rows, problems, texts, mended = stacked(found)
-    order = np.lexsort((rows, -lof[rows]))
-    return Failures(rows[order], problems[order], lof[rows[order]], texts[order], mended[order])
+                problems, depths = np.full(len(rows), place), np.full(len(rows), depth)
+                found.append((rows, problems, np.array(hints, object), mended, depths))
+    rows, problems, texts, mended, depths = stacked(found)
+    failures = Failures(rows, problems, lof[rows], texts, mended, depths)
+    return failures.only(np.lexsort((rows, -failures.lof)))

@@ -55,7 +55,7 @@ def _wrong_region(evidence: Evidence, is_open: Mask) -> list[Finding]:
         return []
     first, findings = evidence.atlas.first_checked, []
     asked = np.append(np.zeros(first, np.bool_), is_open)
-    for bodies in evidence.region_bodies:
+    for depth, bodies in enumerate(evidence.region_bodies, 1):
         exiles = find_exiles(bodies, asked)
         # A row that is far from every region is better called an outlier, if it is one.
         lonely = np.flatnonzero(~exiles.is_among)
@@ -64,7 +64,7 @@ def _wrong_region(evidence: Evidence, is_open: Mask) -> list[Finding]:
         exiles = exiles.only(fits)
         if len(exiles.rows) and bodies.level.column is not None:
             hints = _exile_hints(evidence, bodies.level.column, exiles)
-            findings.append(Finding(exiles.rows - first, hints))
+            findings.append(Finding(exiles.rows - first, hints, depth=depth))
             asked[exiles.rows] = False
     return findings
 

@@ -70,7 +70,7 @@ class TrackCheck:
             del everything, steps
             tracks = self._with_sound_history(tracks, pace)
             steps = Steps.of(tracks, metric)
-        self._tracks, is_trusted = tracks, tracks.rows >= len(fixes.times)
+        self.tracks, is_trusted = tracks, tracks.rows >= len(fixes.times)
         self._removed, breaks = find_jumps(tracks, steps, pace, metric, is_trusted)
         # A break is blamed on the fix after it, unless that one is trusted.
         blamed = np.where(is_trusted[breaks], breaks - 1, breaks)
@@ -105,7 +105,7 @@ class TrackCheck:
         return tracks.only(np.flatnonzero(is_kept))
 
     def _jump(self, is_open: Mask) -> list[Finding]:
-        tracks, removed, (breaks, blamed) = self._tracks, self._removed, self._breaks
+        tracks, removed, (breaks, blamed) = self.tracks, self._removed, self._breaks
         resources().plan(400 * (len(removed) + len(breaks)), "writing a hint for each jump")
         before, after = self._kept_beside(removed, -1), self._kept_beside(removed, 1)
         is_faster = self._speeds(removed, before) >= self._speeds(removed, after)
@@ -124,7 +124,7 @@ class TrackCheck:
 
     def _kept_beside(self, removed: Ints, direction: int) -> Ints:
         """The nearest fix that is kept, on one side of each. Where there is none, itself."""
-        beside, things = removed + direction, self._tracks.things
+        beside, things = removed + direction, self.tracks.things
         while len(going := np.flatnonzero(places_in(removed, beside) >= 0)):
             beside[going] += direction
         is_inside = (beside >= 0) & (beside < len(things))
@@ -133,12 +133,12 @@ class TrackCheck:
         )
 
     def _speeds(self, fixes: Ints, others: Ints) -> Floats:
-        seconds = np.abs(self._tracks.times[fixes] - self._tracks.times[others])
-        lengths = self._tracks.distances(self._metric, fixes, others)
+        seconds = np.abs(self.tracks.times[fixes] - self.tracks.times[others])
+        lengths = self.tracks.distances(self._metric, fixes, others)
         return lengths / np.maximum(seconds, self._pace.least_seconds)
 
     def _hints(self, fixes: Ints, others: Ints) -> list[str]:
-        tracks = self._tracks
+        tracks = self.tracks
         lengths, seconds = (
             tracks.distances(self._metric, fixes, others),
             tracks.times[others] - tracks.times[fixes],
@@ -153,7 +153,7 @@ class TrackCheck:
 
     def _between(self, fixes: Ints, before: Ints, after: Ints) -> Floats:
         """The coordinates that an even speed between two other fixes gives at each fix's time."""
-        points, times = self._tracks.points, self._tracks.times
+        points, times = self.tracks.points, self.tracks.times
         span = times[after] - times[before]
         share = np.divide(
             times[fixes] - times[before], span, np.full(len(span), 0.5), where=span > 0

@@ -54,9 +54,6 @@ class Baseline(Protocol):
         self, points: Floats, groups: Index, size: Floats, with_lof: bool
     ) -> Surroundings: ...
 
-    def lists_of(self, names: Ints) -> tuple[Lists, Ints]:
-        """The lists of some of its own locations, and the copies at what their indices name."""
-
 
 class RowScores(NamedTuple):
     """An entry for each row. A row with no score has NaN, and is no outlier."""

@@ -10,7 +10,7 @@ import numpy as np
 
 from pglof.engine import stages
 from pglof.engine.runtime.indexing import taken
-from pglof.engine.runtime.kernels import Floats, Index, Ints
+from pglof.engine.runtime.kernels import Floats, Index
 from pglof.engine.scoring.baseline import Fitted, RowScores, Surroundings
 from pglof.engine.scoring.layout import Layout
 from pglof.engine.scoring.ranking import Scores, cutoffs, largest
@@ -41,9 +41,6 @@ class Model:
         names = np.arange(len(layout.copies))
         known = (layout.forest.points, layout.copies, self.k_distance, self.lrd, self.scores.lof)
         return Surroundings(lists, names, *known)
-
-    def lists_of(self, names: Ints) -> tuple[Lists, Ints]:
-        return self.near.lists.of(names), self.layout.copies
 
     def row_scores(self) -> RowScores:
         """Give each row the score of its location."""
@@ -81,10 +78,15 @@ def bytes_per_row(dimensions: int, settings: Settings) -> int:
     return 8 * dimensions + 20 * width + max(while_planting, while_scoring)
 
 
-def score_every_k(layout: Layout, settings: Settings, lean: bool = False) -> EveryK:
-    """`lean` frees the layout's tree after the search. It then cannot serve new points."""
+def score_every_k(
+    layout: Layout, settings: Settings, lean: bool = False, lists: Lists | None = None
+) -> EveryK:
+    """`lean` frees the layout's tree after the search. It then cannot serve new points.
+
+    `lists` are those of an equal layout at the same k, which save the search.
+    """
     forest, method, marks = layout.forest, settings.method, [time.perf_counter()]
-    lists = nearest(
+    lists = lists or nearest(
         forest, forest.points, layout.groups, layout.size, settings.ks[-1], settings.metric
     )
     if lean:
@@ -104,9 +106,11 @@ def score_every_k(layout: Layout, settings: Settings, lean: bool = False) -> Eve
     return EveryK(near, k_distance, lrd, lof, norms, np.diff(marks).tolist())
 
 
-def model_of(layout: Layout, settings: Settings, lean: bool = False) -> Model:
+def model_of(
+    layout: Layout, settings: Settings, lean: bool = False, lists: Lists | None = None
+) -> Model:
     """It never fails for want of rows: a group that is too small gets NaN."""
-    every = score_every_k(layout, settings, lean)
+    every = score_every_k(layout, settings, lean, lists)
     scores = largest(every.lof, every.k_distance, every.lrd)
     limits = cutoffs(scores.lof, layout.copies, layout.groups, layout.group_sizes.rows, settings)
     group_ks = settings.group_ks(layout.group_sizes.locations)

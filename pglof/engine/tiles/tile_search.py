@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pglof.engine.runtime.indexing import distinct, offsets, places_in, taken
+from pglof.engine.runtime.indexing import distinct, offsets, taken
 from pglof.engine.runtime.kernels import Floats, Index, Ints, Mask
 from pglof.engine.runtime.resources import released, resources
 from pglof.engine.runtime.runs import picked
@@ -18,7 +18,7 @@ from pglof.engine.tiles.addresses import MOST_SLOTS
 from pglof.engine.tiles.boxes import Bunches
 from pglof.engine.tiles.parts import Part
 from pglof.engine.tiles.tile_cache import Tiles
-from pglof.engine.tiles.tile_lists import Named, radii, read_lists
+from pglof.engine.tiles.tile_lists import Named, radii
 
 Located = tuple[np.ndarray, ...]  # The points and groups of some locations, and one more column.
 _SEARCHING = "searching the tiles"
@@ -172,15 +172,9 @@ class TileBaseline:
         self.tiles = tiles
         self.fitted: Fitted = tiles.fitted
 
-    def lists_of(self, names: Ints) -> tuple[Lists, Ints]:
-        addresses = distinct(names)
-        lists, copies, _ = read_lists(self.tiles, addresses, Part.LRD)
-        return lists.of(places_in(addresses, names)), copies
-
     def around(self, points: Floats, groups: Index, size: Floats, with_lof: bool) -> Surroundings:
         parts = (Part.POINTS, Part.COPIES, Part.K_DISTANCE, Part.LRD)
-        # An explanation goes on to ask for the neighbours' lists.
-        self.tiles.usual_parts = (*parts, Part.LOF, *self.tiles.form.lists) if with_lof else parts
+        self.tiles.usual_parts = (*parts, Part.LOF) if with_lof else parts
         found = search(self.tiles, points, groups, size)
         resources().plan(found.nbytes, _SEARCHING)
         if with_lof:

@@ -1,83 +1,70 @@
-// The histogram of all scores, and the threshold that slides over it.
+// The histogram of scores, and the slider of the threshold beneath it.
 
-async function drawHistogram(onMove) {
-  const { edges, counts, stops, over, infinite } = data.histogram;
-  const [low, high] = [edges[0], edges.at(-1)];
-  const along = data.probability ? (score) => score : (score) => Math.log(Math.max(score, low));
-  const share = (score) => (along(score) - along(low)) / (along(high) - along(low));
-  const [floor, ceiling] = [0.5, 2 * Math.max(10, ...counts)];
-  const figure = newFigure({
-    tools: [], x_axis_type: data.probability ? "linear" : "log", y_axis_type: "log",
-    x_range: [low, high], y_range: [floor, ceiling],
-    min_border_left: 44, min_border_right: 12, min_border_top: 4, min_border_bottom: 26,
-  });
-  const label = (axis, ticks) => {
-    const short = (tick) => tick.toLocaleString("en", { notation: "compact" });
-    axis.ticker = new Bokeh.FixedTicker({ ticks });
-    axis.major_label_overrides = new Map(ticks.map((tick) => [tick, short(tick)]));
-  };
-  const powers = Array.from({ length: 11 }, (_, at) => 10 ** (at - 1));
-  const between = high / low > 500 ? [1] : high / low > 12 ? [1, 2, 5] : [1, 1.5, 2, 3, 5];
-  label(figure.yaxes[0], powers.filter((tick) => floor < tick && tick <= ceiling / 1.5));
-  const round = powers.flatMap((power) => between.map((times) => times * power));
-  if (!data.probability) label(figure.xaxes[0], round.filter((tick) => low <= tick && tick <= high));
-  figure.xgrids[0].visible = false;
+// How many of the stops a score is over.
+function bandOf(lof) {
+  let [low, high] = [0, data.stops.length];
+  while (low < high) {
+    const middle = (low + high) >> 1;
+    [low, high] = lof > data.stops[middle] ? [middle + 1, high] : [low, middle];
+  }
+  return low;
+}
 
-  const filled = counts.flatMap((count, at) => (count ? [at] : []));
-  const shape = {
-    left: filled.map((at) => edges[at]),
-    right: filled.map((at) => edges[at + 1]),
-    top: filled.map((at) => counts[at]),
-  };
-  const bars = new Bokeh.ColumnDataSource({ data: { ...shape, color: filled.map(() => GREY) } });
-  figure.quad({
-    source: bars, left: { field: "left" }, right: { field: "right" }, top: { field: "top" },
-    bottom: floor, fill_color: { field: "color" }, line_color: "white", line_width: 0.5,
-  });
-  await Bokeh.Plotting.show(figure, byId("histogram"));
+// Gives a function that draws the scores of some rows, or of some of the tally.
+function drawHistogram() {
+  const [chart, slider] = [byId("histogram"), byId("threshold")];
+  const finite = tally.filter((each) => Number.isFinite(each.lof)).map((each) => bandOf(each.lof));
+  const own = data.stops.indexOf(data.scoring.threshold);
+  // One wild score must not squeeze all the others into a bar. The end bars hold what lies beyond.
+  const [first, last] = extent([own - 8, own + 8, ...finite.flatMap((band) => [band - 1, band])])
+    .map((at) => clamped(at, 0, data.stops.length - 1));
+  const stops = data.stops.slice(first, last + 1);
+  const share = (at) => `${(100 * at) / (stops.length - 1)}%`;
 
-  // The threshold rests only on stops, for which the count of rows over it is known exactly.
-  const [slider, first] = [byId("threshold"), stops.indexOf(data.threshold)];
-  let stop = first;
-  const move = (to) => onMove(stops[(stop = Math.min(Math.max(to, 0), stops.length - 1))]);
-  slider.oninput = () => {
-    const gaps = stops.map((score) => Math.abs(share(score) - slider.valueAsNumber));
-    move(gaps.indexOf(Math.min(...gaps)));
-  };
-  slider.onkeydown = (event) => {
-    const step = {
-      ArrowLeft: -1, ArrowDown: -1, ArrowRight: 1, ArrowUp: 1,
-      PageDown: -10, PageUp: 10, Home: -Infinity, End: Infinity,
-    }[event.key];
-    if (!step) return;
-    event.preventDefault();
-    move(stop + step);
-  };
-  byId("reset").onclick = () => {
-    stop = first;
-    onMove(null);
-    slider.focus();
-  };
-  byId("beyond").textContent = "Rows by score. Drag the line, or use the arrow keys."
-    + (infinite ? ` The last bar holds ${counted(infinite, "infinite score")}.` : "");
+  // One stop stands for the report's own rule. For contamination, it is the one that flags most nearly as many.
+  const flagged = total(tally.filter((each) => each.flagged));
+  const misses = () => stops.map((stop) => Math.abs(total(tally.filter((each) => each.lof > stop)) - flagged));
+  const gaps = data.scoring.contamination ? misses() : null;
+  const home = gaps ? gaps.indexOf(Math.min(...gaps)) : own - first;
+  const move = (at) => change({ threshold: at === home ? null : stops[at] });
 
-  return {
-    restyle(style, moved) {
-      const byShare = data.contamination && !moved;
-      const count = byShare ? data.totals.outliers : over[stop];
-      const percent = rounded((100 * count) / (data.totals.scored || 1), 2);
-      const rule = byShare
-        ? `flagged by contamination = ${data.contamination}` : `over ${rounded(style.threshold, 6)}`;
-      slider.value = share(style.threshold);
-      slider.ariaValueText = rounded(style.threshold, 6);
-      byId("outliers").textContent = whole(count);
-      byId("rule").textContent = `${counted(count, "row")} (${percent}%) ${rule}`;
-      byId("reset").hidden = !moved;
-      const color = filled.map((at) => {
-        const lof = (edges[at] + edges[at + 1]) / 2;
-        return style.color({ lof, flagged: lof > style.threshold });
-      });
-      bars.data = { ...shape, color };
-    },
+  slider.max = stops.length - 1;
+  slider.oninput = () => move(slider.valueAsNumber);
+  byId("reset").onclick = () => (move(home), slider.focus());
+  chart.onpointerdown = chart.onpointermove = (event) => {
+    if (event.pointerType !== "mouse" || !event.buttons) return;
+    const at = clamped(Math.round(((event.clientX - chart.getBoundingClientRect().left) / chart.clientWidth) * slider.max), 0, slider.max);
+    if (at !== slider.valueAsNumber) move(at);
+  };
+
+  const digits = stops.length > 110 ? /^1e/ : stops.length > 45 ? /^[125]e/ : /^([1235]|1\.5)e/;
+  const isTick = (stop) => (data.scoring.isProbability ? Math.round(100 * stop) % 20 === 0 : digits.test(stop.toExponential()));
+  byId("ticks").append(...stops.flatMap((stop, at) => (isTick(stop)
+    ? [styled(element("span", {}, stop.toLocaleString("en", { notation: "compact" })), { left: share(at) })] : [])));
+
+  const bars = stops.slice(1).map(() => element("div", {}));
+  const [line, peak] = [element("hr", {}), element("span", { className: "quiet" })];
+  chart.append(...bars, line, peak);
+
+  return (some) => {
+    const [scored, counts, shade] = [some.filter(isScored), bars.map(() => 0), shading()];
+    for (const each of scored) counts[clamped(bandOf(each.lof) - first - 1, 0, bars.length - 1)] += each.count;
+    const most = Math.max(1, ...counts);
+    bars.forEach((bar, at) => {
+      styled(bar, { height: `${(88 * Math.log1p(counts[at])) / Math.log1p(most)}%`, background: shade(stops[at + 1]) });
+      bar.title = `${counted(counts[at], "row")}: ${stops[at]} to ${stops[at + 1]}`;
+    });
+    peak.textContent = `up to ${counted(most, "row")}, on a log scale`;
+
+    const at = state.threshold === null ? home : clamped(bandOf(state.threshold) - first, 0, slider.max);
+    const [count, infinities] = [scored.filter(isUnusual), scored.filter((each) => each.lof === Infinity)].map(total);
+    Object.assign(slider, { value: at, ariaValueText: unusualText() });
+    line.hidden = isByShare();
+    line.style.left = share(at);
+    byId("rule").textContent = `${counted(count, "row")} (${rounded((100 * count) / (total(scored) || 1), 2)}%) ${unusualText()}`
+      + (isByShare() && data.isGrouped ? " of their group" : "");
+    byId("reset").hidden = state.threshold === null;
+    byId("beyond").textContent = "A high score is unusual, and need not be wrong. The slider does not change which rows fail the check."
+      + (infinities ? ` The last bar holds ${counted(infinities, "score")} beyond the axis.` : "");
   };
 }

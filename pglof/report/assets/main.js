@@ -1,53 +1,52 @@
-// Say what the report holds, and tie its parts together.
+// Tie the parts together, so that each follows the state.
 
-function warning() {
-  const { freshness, totals } = data;
-  if (freshness && !freshness.is_fresh) {
-    const why = freshness.problem ?? `${counted(freshness.pending_changes, "change")} pending`;
-    const state = freshness.is_fresh === null ? "may be" : "are";
-    return `These scores ${state} stale (${why}). They are as of the refresh at ${freshness.refreshed_at}.`;
-  }
-  if (!totals.rows) return "The source has no rows.";
-  return totals.scored ? "" : "No row has a score.";
+const FILTERS = ["show", "search", "facets"];
+const narrowWindow = matchMedia("(max-width: 860px)");
+
+function pick(row) {
+  change({ row }, true);
+  // In one column, the map and the panel are above the table.
+  if (narrowWindow.matches) byId("picture").scrollIntoView();
 }
 
-function describe() {
-  const { rows, scored } = data.totals;
-  byId("options").textContent = Object.entries(data.options)
-    .map(([name, value]) => `${name} = ${[value].flat().join(", ")}`).join(" \u00b7 ");
-  byId("rows").textContent = whole(rows);
-  byId("unscored").textContent = whole(rows - scored);
-  Object.assign(byId("warning"), { textContent: warning(), hidden: !warning() });
-  byId("shown").textContent = highest.length + sample.length < scored
-    ? `The ${whole(highest.length)} highest scores, and a sample of ${whole(sample.length)} of the other ${whole(scored - highest.length)} rows.`
-    : `All ${counted(scored, "scored row")}.`;
-  byId("credits").textContent = `Written by pglof at ${data.written}`
-    + (data.freshness ? `, from the scores stored at ${data.freshness.refreshed_at}` : "")
-    + ". Drawn with Bokeh." + (isMap ? " Country outlines: Natural Earth." : "");
+describeReport();
+loadMarks();
+byId("scores").hidden = !data.scoring;
+const showControls = drawControls();
+const showScores = data.scoring && drawHistogram();
+const table = drawTable(pick);
+const picture = await drawPicture();
+
+onChange = (changes, approach) => {
+  const isRefiltered = FILTERS.some((name) => name in changes);
+  if (isRefiltered || "threshold" in changes || "marks" in changes) {
+    const [shown, counts] = [rows.filter(passing()), countable()];
+    if (isRefiltered) byId("pane").scrollTop = 0;
+    if (isRefiltered && !("row" in changes) && !shown.includes(state.row)) state.row = null;
+    drawHeader(counts);
+    showControls(changes);
+    showScores?.(counts);
+    table.show(shown);
+    drawActions(table.listed, total(counts));
+    picture.show(shown);
+    if (isRefiltered) picture.showMost();
+  }
+  const row = state.row ?? table.listed()[0];
+  showDetail(row, table.step);
+  table.choose(row);
+  picture.choose(row, approach || (isRefiltered && table.listed().length === 1));
+};
+
+function followUrl() {
+  const found = readUrl();
+  Object.assign(state, found);
+  onChange(found, Boolean(found.row));
 }
 
-async function start() {
-  describe();
-  const table = drawTable((row) => choose(row, true));
-  const plot = await drawPlot((row) => choose(row, false));
-  const histogram = await drawHistogram(restyle);
-
-  function restyle(threshold) {
-    const style = styling(threshold);
-    for (const part of [table, plot, histogram]) part.restyle(style, threshold !== null);
-  }
-
-  function choose(row, approach) {
-    showDetail(row);
-    table.choose(row);
-    plot.choose(row, approach);
-  }
-
-  restyle(null);
-  if (listed.length) choose(listed[0], false);
-  await plot.view.ready;
-  return plot;
-}
-
-// Resolves once everything is drawn.
-const ready = start();
+followUrl();
+addEventListener("hashchange", followUrl);
+// Another tab may have the same report open.
+addEventListener("storage", () => (loadMarks(), onChange({ marks })));
+await view.ready;
+// What is drawn on the canvas can be read only through these.
+window.report = { view, layers, onScreen, positionOf };

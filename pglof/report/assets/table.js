@@ -1,75 +1,85 @@
-// The sortable table of the top rows, followed by those with no score.
+// The sortable table of the rows that the filters let through. Only those in sight are in the page.
 
-const cell = (text, isNumber) =>
-  element("td", { className: isNumber ? "number" : "", title: isNumber ? "" : text }, text);
+const cell = (content, isNumber) => element("td", { className: isNumber ? "number" : "" }, content);
+const NUMERIC = /^-?\d+(\.\d+)?(e[-+]?\d+)?$/;
 
-function drawTable(onChoose) {
-  const collator = new Intl.Collator("en", { numeric: true });
-  const keysAreNumbers = listed.every((row) => /^-?\d{1,15}(\.\d+)?$/.test(row.key));
-  const fields = [
-    { title: data.key, text: (row) => row.key, number: keysAreNumbers && ((row) => Number(row.key)) },
-    { title: "score", text: (row) => scoreText(row.lof), number: (row) => row.lof, right: true },
-    ...columns.map((title, axis) => ({
-      title, text: (row) => coordinateText(row.values[axis]), number: (row) => row.values[axis], right: true,
-    })),
-    ...(data.partition ? [{ title: data.partition, text: (row) => row.group }] : []),
-    { title: "problem", text: (row) => row.detail.problem ?? "" },
-  ];
-  const SCORE = 1;
-  const { tHead, tBodies: [body] } = byId("table");
-  const dots = new Map(listed.map((row) => [row, dot(GREY)]));
-  const lines = new Map(listed.map((row, at) => {
-    // One stop for the Tab key; the arrows move within the table.
-    const line = element("tr", { tabIndex: at ? -1 : 0, onclick: () => onChoose(row) },
-      ...fields.map((field) => cell(field.text(row), field.right)));
-    line.firstChild.prepend(dots.get(row));
-    return [row, line];
-  }));
-  body.onkeydown = (event) => {
-    const line = event.target;
-    const next = { ArrowUp: line.previousSibling, ArrowDown: line.nextSibling, Enter: line, " ": line }[event.key];
-    if (!next) return;
-    event.preventDefault();
-    next.focus();
-    next.click();
-  };
+function sorted(some, { value, isNumber }, isFalling) {
+  const isBlank = (row) => value(row) === null || Number.isNaN(value(row));
+  const filled = some.filter((row) => !isBlank(row));
+  const byNumber = (a, b) => Number(value(a)) - Number(value(b)) || 0;
+  const rising = isNumber || filled.every((row) => NUMERIC.test(value(row))) ? byNumber : (a, b) => collator.compare(value(a), value(b));
+  return [...filled.sort((a, b) => (isFalling ? rising(b, a) : rising(a, b))), ...some.filter(isBlank)];
+}
 
-  const heads = fields.map((field, at) =>
-    element("th", { scope: "col", className: field.right ? "number" : "", onclick: () => sort(at) },
-      element("button", {}, field.title)));
+// `onPick` is told of a row that is clicked or tapped.
+function drawTable(onPick) {
+  const fields = [FIELDS.key, ...nameField, ...FIELDS.problem, FIELDS.decision, ...FIELDS.score, ...facts];
+  const [pane, { tHead, tBodies: [body] }] = [byId("pane"), byId("table")];
+  const rowHeight = () => parseFloat(getComputedStyle(pane).getPropertyValue("--row"));
+  const rowsInSight = () => Math.max(Math.floor((pane.clientHeight - tHead.offsetHeight) / rowHeight()), 1);
+  let [given, listed, current, order] = [[], [], null, null];
+
+  const letters = (field) => (field === FIELDS.decision ? 10
+    : clamped(Math.max(field.title.length + 1, ...rows.slice(0, 500).map((row) => element("p", {}, field.shown(row)).textContent.length)), 4, 22));
+  const heads = fields.map((field, at) => styled(
+    element("th", { scope: "col", className: field.isNumber ? "number" : "" }, button(() => sortBy(field), {}, field.title)),
+    { width: `calc(${letters(field)}ch + ${at ? 18 : 34}px)` }));
   tHead.append(element("tr", {}, ...heads));
 
-  function sort(at) {
-    const { number, text } = fields[at];
-    const was = heads[at].ariaSort;
-    const falling = was ? was === "ascending" : at === SCORE;
-    heads.forEach((head) => (head.ariaSort = null));
-    heads[at].ariaSort = falling ? "descending" : "ascending";
-    const isBlank = (row) => (number ? Number.isNaN(number(row)) : !text(row));
-    const rising = (a, b) => (number ? number(a) - number(b) || 0 : collator.compare(text(a), text(b)));
-    const sorted = listed.toSorted((a, b) => isBlank(a) - isBlank(b) || (falling ? -1 : 1) * rising(a, b));
-    body.replaceChildren(...sorted.map((row) => lines.get(row)));
-    byId("table").parentNode.scrollTop = 0;
+  function paint() {
+    const first = clamped(Math.floor(pane.scrollTop / rowHeight()) - 10, 0, Math.max(listed.length - rowsInSight(), 0));
+    const some = listed.slice(first, first + rowsInSight() + 20);
+    body.style.setProperty("--above", `${first * rowHeight()}px`);
+    body.style.setProperty("--below", `${(listed.length - first - some.length) * rowHeight()}px`);
+    body.replaceChildren(...some.map((row) => {
+      const line = element("tr", { onclick: () => onPick(row), ariaCurrent: row === current ? "true" : null },
+        ...fields.map((field) => cell(field.shown(row), field.isNumber)));
+      line.firstChild.prepend(symbolOf(row));
+      return line;
+    }));
   }
-  sort(SCORE);
 
-  const missing = data.totals.rows - data.totals.scored;
-  const some = unscored.length < missing ? `${unscored.length} of ` : "";
-  byId("listed").textContent = counted(listed.length - unscored.length, "highest score")
-    + (missing ? `, then ${some}${counted(missing, "unscored row")}` : "");
+  function show(some) {
+    given = some;
+    listed = order ? sorted(given, order.field, order.isFalling) : given;
+    paint();
+  }
+
+  function sortBy(field) {
+    order = { field, isFalling: order?.field === field ? !order.isFalling : field === FIELDS.score[0] };
+    heads.forEach((head, at) => (head.ariaSort = fields[at] !== field ? null : order.isFalling ? "descending" : "ascending"));
+    pane.scrollTop = 0;
+    show(given);
+  }
+
+  const after = (count) => listed[clamped(listed.indexOf(current) + count, 0, listed.length - 1)];
+  const step = (count) => listed.length && change({ row: after(count) }, true);
+
+  function settle(decision) {
+    const next = after(1);
+    toggleMark(current, decision);
+    change({ row: next }, true);
+  }
+
+  pane.onscroll = paint;
+  new ResizeObserver(paint).observe(pane);
+  pane.onkeydown = (event) => {
+    const page = rowsInSight();
+    const count = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity, Enter: 0 }[event.key];
+    const decision = listed.includes(current) && { a: ACCEPT, r: REPAIR }[event.key.toLowerCase()];
+    if (event.target !== pane || event.ctrlKey || event.metaKey || event.altKey || (count === undefined && !decision)) return;
+    event.preventDefault();
+    if (decision) settle(decision);
+    else step(count);
+  };
 
   return {
-    restyle: (style) => dots.forEach((each, row) => (each.style.background = style.color(row))),
+    show, step, listed: () => listed,
     choose(row) {
-      body.querySelector("[aria-current]")?.removeAttribute("aria-current");
-      const line = lines.get(row);
-      if (!line) return;
-      body.querySelector("[tabindex='0']").tabIndex = -1;
-      Object.assign(line, { ariaCurrent: "true", tabIndex: 0 });
+      const top = listed.indexOf((current = row)) * rowHeight();
       // Not scrollIntoView, which would also scroll the page away from the map.
-      const pane = byId("table").parentNode;
-      const lowest = line.offsetTop + line.offsetHeight - pane.clientHeight;
-      pane.scrollTop = Math.max(lowest, Math.min(pane.scrollTop, line.offsetTop - tHead.offsetHeight));
+      if (top >= 0) pane.scrollTop = clamped(pane.scrollTop, top - (rowsInSight() - 1) * rowHeight(), top);
+      paint();
     },
   };
 }
