@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import subprocess
 import sys
 import tempfile
@@ -14,7 +15,6 @@ from bench.harness import Bench, best, costs, figure, timed
 from bench.scoring import scores
 from pglof.client import Client
 from pglof.install.installer import install
-from tests.support.browsers import Page, chromium, firefox
 
 
 def _command(*arguments: str) -> float:
@@ -32,10 +32,10 @@ def _calls(dsn: str) -> dict[str, float]:
 
 
 def _opening(report: Path) -> None:
-    folder = report.parent
-    for driver in (chromium(folder), firefox(folder, folder)):
+    folder, browsers = report.parent, importlib.import_module("tests.support.browsers")
+    for driver in (browsers.chromium(folder), browsers.firefox(folder, folder)):
         with driver:
-            seconds = timed(partial(Page(driver, folder).open, report.as_uri()))
+            seconds = timed(partial(browsers.Page(driver, folder).open, report.as_uri()))
             figure(f"Opening it in {driver.name}", seconds)
 
 

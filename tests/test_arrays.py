@@ -76,11 +76,28 @@ def test_one_warning_counts_unscored_rows_by_cause():
     ]
 
 
+@pytest.mark.parametrize("method", ["lof", "simplified", "knn"])
+@pytest.mark.parametrize("options", [{}, {"k_max": 9}, {"duplicates": "collapse"}], ids=str)
+def test_the_two_figures_of_an_explanation_divide_to_its_score(method, options):
+    random = np.random.default_rng(4)
+    points = random.normal(size=(150, 2)) * 10 ** random.uniform(0, 3, (150, 1))
+    result = pglof.lof(np.vstack([points, points[:20]]), 5, method=method, **options)
+    for row, lof in enumerate(result.lof):
+        sentence = result.explain(row).summary.split(". ")[0].replace(",", "").rstrip(".")
+        mine, theirs = (float(part.split()[-1]) for part in sentence.split("; "))
+        assert mine / theirs == pytest.approx(lof, rel=0.01)
+
+
+def test_under_loop_an_explanation_compares_the_standard_distances():
+    summary = pglof.lof([[0], [1], [2], [3], [10]], 1, method="loop").explain(4).summary
+    assert "its nearest neighbour is about 7 away; theirs is about 1 away." in summary
+
+
 def test_an_explanation_names_the_neighbours_and_the_telling_column():
     explained = pglof.lof([[0, 0], [1, 0], [0, 1], [1, 1], [0, 9]], 2).explain(4)
     assert explained.summary == (
-        "This row scores 8.03: its 2 nearest neighbours are 8.03 away on average; theirs are 1. "
-        "Its column 1 is 9; theirs is 1."
+        "This row scores 8.03: its reach to its 2 nearest neighbours is 8.03; "
+        "theirs is typically 1. Its column 1 is 9; theirs is 1."
     )
     assert [neighbor["row"] for neighbor in explained.neighbors] == [2, 3]
     np.testing.assert_allclose(explained.contributions, [1 / 129, 128 / 129])

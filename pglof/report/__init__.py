@@ -34,7 +34,7 @@ def write_report(
 ) -> None:
     """Report on a table, a view or a query, with lof_check's arguments. `top` rows are explained.
 
-    `with_columns` are shown with each row, the first as its name. Left out, a name is found.
+    `with_columns` are shown with each row, the first text as its name. Left out, one is found.
     `tiles` is the address of a street map's tiles, with {z}, {x} and {y} in it.
     """
     if top is not None and not 1 <= top <= MAX_TOP:

@@ -47,7 +47,7 @@ def gather(review: Review, name: str, top: int, share: float) -> Contents:
         "options": _options(review),
         "key": ", ".join(column.name for column in source.key.columns),
         "texts": [column.name for column in ledger.shown.columns],
-        "isNamed": bool(ledger.shown.names),
+        "isNamed": ledger.shown.name is not None,
         "isGrouped": bool(source.partition),
         "facets": [
             {"name": facet.name, "values": facet.spell(codes)}

@@ -15,6 +15,7 @@ from string import Template
 
 from pglof.report.contents import Contents
 from pglof.report.street_map import StreetMap
+from pglof.spec.errors import LofError
 
 # With the scripts and the outlines, the first keeps a file under 10 MB. The second, which is
 # before compression, keeps it quick to open.
@@ -31,7 +32,7 @@ _SCRIPTS = (
 def fitted(gather: Callable[[float], Contents]) -> str:
     """The contents, packed, at a share of their rows that keeps within the limits."""
     share = 1.0
-    while True:
+    while share > 1e-9:
         text = json.dumps(gather(share), separators=(",", ":"), allow_nan=False).encode()
         excess = len(text) / _MAX_JSON_BYTES
         if excess <= 1:
@@ -39,6 +40,7 @@ def fitted(gather: Callable[[float], Contents]) -> str:
             if (excess := len(packed) / MAX_DATA_BYTES) <= 1:
                 return packed
         share *= 0.8 / excess
+    raise LofError("even with no rows, the report would pass 10 MB", "Make a view of the query.")
 
 
 def render(title: str, data: str, is_map: bool, streets: StreetMap | None) -> bytes:

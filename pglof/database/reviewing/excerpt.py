@@ -73,7 +73,7 @@ def _some_rows(scored: StoredSource) -> str:
 def _as_source(scored: StoredSource, shown: Shown) -> str:
     """What follows stored rows `r` to give them as `s`, with their names from the source."""
     source = scored.source
-    names = ", ".join(c.sql for c in shown.names if c not in stored_columns(source))
+    names = ", ".join(c.sql for c in shown.carried if c not in stored_columns(source))
     if not names:
         return f", LATERAL (SELECT {under_source_names(source)}) AS s"
     same = key_match(source.db, source, source.key, stored_key(source, "r"))

@@ -32,12 +32,13 @@ class Shown:
         """Rows that are stored have no regions."""
         self._source, relation, key = source, source.relation, source.key
         asked = [relation.column(name, "--with") for name in call.with_columns]
-        self.names = list(dict.fromkeys(asked)) or (likely_name(source) if call.with_name else [])
+        self.carried = list(dict.fromkeys(asked)) or (likely_name(source) if call.with_name else [])
         measures = list(source.values.columns) if source.values else []
         if call.time_column is not None:
             measures.append(relation.column(call.time_column, "time_column"))
-        # The first is the row's name, if there are `names`.
-        self.columns = list(dict.fromkeys([*self.names, *measures]))
+        # The row's name, if it has one, is the first of the columns.
+        self.name = next((column for column in self.carried if column.kind is Kind.TEXT), None)
+        self.columns = list(dict.fromkeys(filter(None, [self.name, *self.carried, *measures])))
 
         # Rows that agree in all of these, and in any key, get the same verdict.
         telling = [*source.coordinates.columns, *measures]
@@ -49,7 +50,7 @@ class Shown:
 
         self._fields = {column: self._field(column) for column in self.columns + telling}
         self._fields |= {column: verbatim(column) for column in source.partition}
-        for column in set(self.names) - {*asked, *telling, *source.partition}:
+        for column in set(self.carried) - {*asked, *telling, *source.partition}:
             self._fields[column] = Field(f"left({as_text(column)}, {_LETTERS})", "T")
         self.fields = list(self._fields.values())
 
@@ -62,7 +63,8 @@ class Shown:
         if self._fields[column].is_text:
             return list(values)
         spell = (lambda value: str(np.float32(value))) if column.scalar == "float4" else repr
-        return [None if value in (NULL_INT, NULL_FLOAT) else spell(value) for value in values]
+        nulls = (NULL_INT, NULL_FLOAT)
+        return [None if value in nulls else spell(value).removesuffix(".0") for value in values]
 
     def conditions(self, keys: Keys, rows: Rows, places: Ints) -> list[str]:
         """For each row, SQL that is true of it as long as it stays as the report found it."""

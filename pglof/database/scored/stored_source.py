@@ -39,7 +39,8 @@ class Freshness(NamedTuple):
     @property
     def why(self) -> str:
         """Why the view is not fresh."""
-        return self.problem or f"{self.pending_changes:,} changes are pending"
+        count = self.pending_changes
+        return self.problem or f"{count:,} {'change is' if count == 1 else 'changes are'} pending"
 
 
 def freshness_of(db: Connection, tracked: Tracked) -> Freshness:

@@ -82,7 +82,7 @@ def explain(
     def outcome(rows: Ints, placed: Placed) -> list[tuple[int, Explanation]]:
         return list(zip(rows.tolist(), _explain(baseline, placed, groups[rows]), strict=True))
 
-    for portion in place_in_portions(baseline, points, groups, usable, new, outcome):
+    for portion in place_in_portions(baseline, points, groups, usable, new, outcome, with_lof=True):
         budget.plan(32 * sum(len(found.locations) for _, found in portion), _EXPLAINING)
         for row, found in portion:
             results[row] = found

@@ -84,13 +84,15 @@ def placing_bytes(dimensions: int, settings: Settings) -> int:
     return 40 * dimensions + 24 * (settings.ks[-1] + 2 * len(settings.ks)) + 200
 
 
-def place(baseline: Baseline, points: Floats, groups: Index, new: bool) -> Placed:
+def place(
+    baseline: Baseline, points: Floats, groups: Index, new: bool, with_lof: bool = False
+) -> Placed:
     """Score embedded points as new rows, or (not `new`) as rows that the baseline holds."""
     settings, space, norms, _, group_ks = baseline.fitted
     what = f"scoring {counted(len(points), 'point')}"
     resources().plan(len(points) * placing_bytes(points.shape[1], settings), what)
     points, size = space.map(points, groups, settings.metric)
-    found = baseline.around(points, groups, size, with_lof=not new)
+    found = baseline.around(points, groups, size, with_lof)
     if settings.components:
         # A projection can leave a point a rounding error away from a location. Move it there.
         lists = found.lists
@@ -98,7 +100,7 @@ def place(baseline: Baseline, points: Floats, groups: Index, new: bool) -> Place
         close = apart[lists.distance[lists.start[apart]] <= ROUNDING * size[apart]]
         if len(close):
             points[close] = found.points[lists.neighbor[lists.start[close]]]
-            found = baseline.around(points, groups, size, with_lof=not new)
+            found = baseline.around(points, groups, size, with_lof)
     near = settings.neighborhoods(found.lists, size, found.copies, group_ks, groups, new)
     k_distance = stages.k_distance(near)
     lrd = settings.method.density(near, k_distance, found.k_distance)
@@ -131,6 +133,7 @@ def place_in_portions(
     rows: Ints,
     new: bool,
     outcome: Callable[[Ints, Placed], _Result],
+    with_lof: bool = False,
 ) -> Iterator[_Result]:
     """`place` these rows of the points, as many at a time as fit. Gives each portion's outcome."""
     each = placing_bytes(points.shape[1], baseline.fitted.settings)
@@ -138,7 +141,7 @@ def place_in_portions(
 
     def work(portion: slice) -> _Result:
         some = rows[portion]
-        return outcome(some, place(baseline, taken(points, some), groups[some], new))
+        return outcome(some, place(baseline, taken(points, some), groups[some], new, with_lof))
 
     return in_portions(work, len(rows), each)
 

@@ -11,9 +11,16 @@ function csvCell(value) {
 }
 
 function csvOf(some) {
-  const repairs = columns.length === 2 ? columns.map((name, axis) => ({ title: `repair_${name}`, value: (row) => row.failure?.repair?.[axis] })) : [];
+  const repairs =
+    columns.length === 2
+      ? columns.map((name, axis) => ({
+          title: `repair_${name}`,
+          value: (row) => row.failure?.repair?.[axis],
+        }))
+      : [];
   const ours = [
-    ...FIELDS.score, ...FIELDS.problem,
+    ...FIELDS.score,
+    ...FIELDS.problem,
     ...(data.problems ? [{ title: "hint", value: (row) => row.failure?.hint }, ...repairs] : []),
     FIELDS.decision,
   ];
@@ -21,7 +28,10 @@ function csvOf(some) {
   // As on the command line, a source's column gives way where the two have one name.
   const free = (title) => (ours.some((field) => field.title === title) ? `source_${title}` : title);
   const titles = [...theirs.map(({ title }) => free(title)), ...ours.map(({ title }) => title)];
-  const lines = [titles, ...some.map((row) => [...theirs, ...ours].map((field) => field.value(row)))];
+  const lines = [
+    titles,
+    ...some.map((row) => [...theirs, ...ours].map((field) => field.value(row))),
+  ];
   // Without the byte order mark, Excel does not read UTF-8.
   return `\ufeff${lines.map((line) => `${line.map(csvCell).join(",")}\n`).join("")}`;
 }

@@ -1,7 +1,9 @@
 // Unpack the report's data: the rows in this file, and the tally of all the source's rows.
 
 const packed = Uint8Array.from(atob(byId("data").textContent), (letter) => letter.charCodeAt(0));
-const data = await new Response(new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+const data = await new Response(
+  new Blob([packed]).stream().pipeThrough(new DecompressionStream("deflate")),
+).json();
 const { kind, columns } = data.projection;
 const isMap = kind === "map";
 const NONE = -1;
@@ -10,10 +12,20 @@ const NONE = -1;
 function unpackRow([key, lof, values, isDrawn, flagged, where, step, ...more]) {
   const texts = more.slice(data.facets.length);
   return {
-    key, lof: Number(lof), values: values.map(Number), isDrawn, flagged, where, step, texts,
+    key,
+    lof: Number(lof),
+    values: values.map(Number),
+    isDrawn,
+    flagged,
+    where,
+    step,
+    texts,
     facets: more.slice(0, data.facets.length),
     name: (data.isNamed && texts[0]) || null,
-    count: 1, problem: null, failure: null, detail: null,
+    count: 1,
+    problem: null,
+    failure: null,
+    detail: null,
   };
 }
 
@@ -33,15 +45,19 @@ for (const detail of data.details) {
 
 // Each entry stands for `count` rows, and is filtered as a row is. Its score is the top of its band.
 const tally = data.tally.map(([count, problem, band, flagged, ...facets]) => ({
-  count, flagged, facets,
+  count,
+  flagged,
+  facets,
   problem: data.problems?.[problem] ?? null,
-  lof: band === NONE ? NaN : data.stops[band] ?? Infinity,
+  lof: band === NONE ? NaN : (data.stops[band] ?? Infinity),
 }));
 
 const total = (some) => some.reduce((sum, each) => sum + each.count, 0);
 const isScored = (each) => !Number.isNaN(each.lof);
 const titleOf = (row) => row.name ?? visible(row.key);
 
-// Failing rows first, and then by falling score.
-const rank = (row) => (isScored(row) ? Math.min(row.lof, Number.MAX_VALUE) : -1);
-rows.sort((a, b) => Boolean(b.problem) - Boolean(a.problem) || rank(b) - rank(a));
+// The failures that say most come first, and the rows that pass last. Then they go by falling score.
+const LAST = ["outlier", "pile", "missing", "too_few_points", null];
+const lateness = (row) => (row.failure?.repair ? -2 : LAST.indexOf(row.problem));
+const scoreOf = (row) => (isScored(row) ? Math.min(row.lof, Number.MAX_VALUE) : -1);
+rows.sort((a, b) => lateness(a) - lateness(b) || scoreOf(b) - scoreOf(a));

@@ -6,63 +6,178 @@ const quiet = (text) => element("p", { className: "quiet" }, text);
 function showDetail(row, step) {
   const panel = byId("detail");
   const focused = panel.contains(document.activeElement) && document.activeElement.id;
-  panel.replaceChildren(...(row ? [heading(row, step), ...verdict(row), factsOf(row), ...explanation(row)] : []).filter(Boolean));
+  panel.replaceChildren(
+    ...(row ? [heading(row, step), ...verdict(row), factsOf(row), ...explanation(row)] : []).filter(
+      Boolean,
+    ),
+  );
   panel.scrollTop = 0;
   if (focused !== false) (byId(focused) ?? byId("next"))?.focus({ preventScroll: true });
 }
 
 function heading(row, step) {
-  const key = element("span", { className: row.name ? "quiet" : "" }, `${data.key} `, userText(row.key));
-  return element("div", { className: "bar" },
+  const key = element(
+    "span",
+    { className: row.name ? "quiet" : "" },
+    `${data.key} `,
+    userText(row.key),
+  );
+  return element(
+    "div",
+    { className: "bar" },
     element("h2", { ariaLive: "polite" }, row.name && userText(row.name), row.name && " ", key),
-    element("div", { className: "buttons" },
+    element(
+      "div",
+      { className: "buttons" },
       button(() => change({ row }, true), { id: "approach" }, "Go to it"),
       button(() => step(-1), { id: "previous", ariaLabel: "Previous row" }, "\u2191"),
-      button(() => step(1), { id: "next", ariaLabel: "Next row" }, "\u2193")));
+      button(() => step(1), { id: "next", ariaLabel: "Next row" }, "\u2193"),
+    ),
+  );
 }
 
 function verdict(row) {
-  if (!row.where) return [quiet(data.hasBaseline ? "A row of the baseline." : "This file holds it only as a neighbour.")];
+  if (!row.where)
+    return [
+      quiet(
+        data.hasBaseline ? "A row of the baseline." : "This file holds it only as a neighbour.",
+      ),
+    ];
   const decide = (decision, label) =>
-    button(() => toggleMark(row, decision), { id: decision, ariaPressed: String(marks.get(row) === decision) }, label);
+    button(
+      () => toggleMark(row, decision),
+      { id: decision, ariaPressed: String(marks.get(row) === decision) },
+      label,
+    );
   const { hint, lof } = row.failure ?? {};
   // A check counts a pile as one row, and leaves out those at (0, 0).
-  const ownScore = row.problem === "outlier" && scoreText(lof) !== scoreText(row.lof) ? ` (in the check, it scores ${scoreText(lof)})` : "";
+  const ownScore =
+    row.problem === "outlier" && scoreText(lof) !== scoreText(row.lof)
+      ? ` (in the check, it scores ${scoreText(lof)})`
+      : "";
   return [
-    row.problem ? element("p", { className: "hint" }, element("strong", {}, `${row.problem}: `), hint, ownScore)
+    row.problem
+      ? element(
+          "p",
+          { className: "hint" },
+          element("strong", {}, `${row.problem}: `),
+          hint,
+          ownScore,
+        )
       : data.problems && quiet("It passes the check."),
-    element("div", { className: "buttons" }, decide(ACCEPT, "Accept as it is"), decide(REPAIR, hasUpdate(row) ? "Repair" : "Repair by hand")),
+    element(
+      "div",
+      { className: "buttons" },
+      decide(ACCEPT, "Accept as it is"),
+      decide(REPAIR, hasUpdate(row) ? "Repair" : "Repair by hand"),
+    ),
+    row.failure && quiet(keyToMap(row)),
   ];
 }
 
+function keyToMap(row) {
+  const { repair, depth } = row.failure;
+  return [
+    row.problem === "jump" && "The blue line is its track.",
+    repair && `The repair lands in the green ring, at (${repair.map(coordinateText).join(", ")}).`,
+    depth && "The purple dots are of its region.",
+  ]
+    .filter(Boolean)
+    .join(" ");
+}
+
 function factsOf(row) {
-  const value = (field) => (field.facet === undefined ? field.shown(row)
-    : button(() => narrowTo(field.facet, row.facets[field.facet]), { className: "link", title: "Show only these rows" }, field.shown(row)));
-  return element("dl", { id: "facts" }, ...[...FIELDS.score, ...(row.where ? facts : FIELDS.coordinates)]
-    .flatMap((field) => [element("dt", {}, field.title), element("dd", {}, value(field))]));
+  const value = (field) =>
+    field.facet === undefined
+      ? field.shown(row)
+      : button(
+          () => narrowTo(field.facet, row.facets[field.facet]),
+          { className: "link", title: "Show only these rows" },
+          field.shown(row),
+        );
+  return element(
+    "dl",
+    { id: "facts" },
+    ...[...FIELDS.score, ...(row.where ? facts : FIELDS.coordinates)].flatMap((field) => [
+      element("dt", {}, field.title),
+      element("dd", {}, value(field)),
+    ]),
+  );
 }
 
 function explanation(row) {
   if (!row.detail) {
     const call = isScored(row) && explainingSql(row);
-    return call ? [quiet("This file does not hold its neighbours. To see them, run:"), element("code", {}, call)] : [];
+    return call
+      ? [
+          quiet("This file does not hold its neighbours. To see them, run:"),
+          element("code", {}, call),
+        ]
+      : [];
   }
   const { summary, contributions, neighbors, distances, copies, unlisted } = row.detail;
-  const table = (id, titles, lines) => element("table", { id },
-    element("thead", {}, element("tr", {}, ...titles.map((title, at) => element("th", { scope: "col", className: at ? "number" : "" }, title)))),
-    element("tbody", {}, ...lines));
+  const table = (id, titles, lines) =>
+    element(
+      "table",
+      { id },
+      element(
+        "thead",
+        {},
+        element(
+          "tr",
+          {},
+          ...titles.map((title, at) =>
+            element("th", { scope: "col", className: at ? "number" : "" }, title),
+          ),
+        ),
+      ),
+      element("tbody", {}, ...lines),
+    );
   // A value is compared with its neighbours', so they are listed with theirs.
   const values = FIELDS.texts.filter(({ title }) => title === data.options.value_column);
   return [
     element("p", { id: "summary" }, summary),
-    data.scoring.hasReach && neighbors.length && quiet("Reach is the mean distance to the neighbours, where none counts as nearer than its own farthest neighbour."),
-    contributions.length && table("contributions", ["column", "share of the distance", ""], contributions.map(([name, value]) =>
-      element("tr", {}, cell(name), cell(element("meter", { value })), cell(`${Math.round(100 * value)}%`, true)))),
-    neighbors.length && table("neighbors", ["neighbour", ...values.map(({ title }) => title), "distance", "rows", "score"], neighbors.map((other, at) =>
-      element("tr", { onclick: () => change({ row: other }, true) },
-        cell(button(null, { className: "link", title: visible(other.key) }, userText(other.name ?? other.key))),
-        ...values.map((field) => cell(field.shown(other), true)),
-        cell(distanceText(distances[at]), true), cell(whole(copies[at]), true), cell(scoreText(other.lof), true)))),
+    data.scoring.hasReach &&
+      neighbors.length &&
+      quiet(
+        "Reach is the mean distance to the neighbours, where none counts as nearer than its own farthest neighbour.",
+      ),
+    contributions.length &&
+      table(
+        "contributions",
+        ["column", "share of the distance", ""],
+        contributions.map(([name, value]) =>
+          element(
+            "tr",
+            {},
+            cell(name),
+            cell(element("meter", { value })),
+            cell(`${Math.round(100 * value)}%`, true),
+          ),
+        ),
+      ),
+    neighbors.length &&
+      table(
+        "neighbors",
+        ["neighbour", ...values.map(({ title }) => title), "distance", "rows", "score"],
+        neighbors.map((other, at) =>
+          element(
+            "tr",
+            { onclick: () => change({ row: other }, true) },
+            cell(
+              button(
+                null,
+                { className: "link", title: visible(other.key) },
+                userText(other.name ?? other.key),
+              ),
+            ),
+            ...values.map((field) => cell(field.shown(other), true)),
+            cell(distanceText(distances[at]), true),
+            cell(whole(copies[at]), true),
+            cell(scoreText(other.lof), true),
+          ),
+        ),
+      ),
     unlisted && quiet(`And ${counted(unlisted, "farther location")}.`),
   ];
 }

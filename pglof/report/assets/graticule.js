@@ -13,7 +13,10 @@ function linesBetween(low, high, most) {
   if (!(room > 1e-9 && room < 1000)) return [];
   const step = DEGREE_STEPS.find((each) => each <= 2 * room) ?? roundBelow(2 * room);
   const first = Math.ceil(low / step);
-  return Array.from({ length: Math.floor(high / step) - first + 1 }, (_, at) => (first + at) * step);
+  return Array.from(
+    { length: Math.floor(high / step) - first + 1 },
+    (_, at) => (first + at) * step,
+  );
 }
 
 function degreesText(degrees, positive, negative) {
@@ -21,27 +24,35 @@ function degreesText(degrees, positive, negative) {
   return `${size}\u00b0${size % 180 ? (degrees > 0 ? positive : negative) : ""}`;
 }
 
-// Gives a function to call when the view moves.
 function drawGraticule() {
-  const tickers = [0, 1].map((dimension) => {
-    const ticker = new Bokeh.FixedTicker({ ticks: [] });
-    figure.add_layout(new Bokeh.Grid({ dimension, ticker, grid_line_color: "#8794a1", grid_line_alpha: 0.25 }));
-    return ticker;
-  });
-  return () => {
-    const [width, height] = frameSize();
-    const meridians = linesBetween(ranges[0].start, ranges[0].end, width / 170);
-    const parallels = linesBetween(latitudeAt(ranges[1].start), latitudeAt(ranges[1].end), height / 120);
-    [tickers[0].ticks, tickers[1].ticks] = [meridians, parallels.map(northing)];
-    byId("degrees").replaceChildren(
-      ...meridians.map((x) => styled(element("span", {}, degreesText(wrapped(x, 0), "E", "W")),
-        { left: `${onScreen([x, 0])[0] + 3}px`, bottom: "1px" })),
-      ...parallels.map((latitude) => styled(element("span", {}, degreesText(latitude, "N", "S")),
-        { left: "3px", top: `${onScreen([0, northing(latitude)])[1] - 16}px` })),
-    );
-    // It is true across the middle of the view.
-    const metres = roundBelow(130 * metresPerPixel());
-    Object.assign(byId("scale"), { hidden: false, textContent: distanceText(metres) });
-    byId("scale").style.width = `${metres / metresPerPixel()}px`;
-  };
+  const [width, height] = frameSize();
+  const [[west, east], [south, north]] = ranges.map((range) => [range.start, range.end]);
+  const meridians = linesBetween(west, east, width / 170);
+  const parallels = linesBetween(latitudeAt(south), latitudeAt(north), height / 120);
+  const ends = (x, y) => [
+    ...meridians.map((each) => [each, y]),
+    ...parallels.map((each) => [x, northing(each)]),
+  ];
+  fill("grid", ends(east, north), { from: ends(west, south) });
+  byId("degrees").replaceChildren(
+    ...meridians.map((x) =>
+      styled(element("span", {}, degreesText(wrapped(x, 0), "E", "W")), {
+        left: `${onScreen([x, 0])[0] + 3}px`,
+        bottom: "1px",
+      }),
+    ),
+    ...parallels.map((latitude) =>
+      styled(element("span", {}, degreesText(latitude, "N", "S")), {
+        left: "3px",
+        top: `${onScreen([0, northing(latitude)])[1] - 16}px`,
+      }),
+    ),
+  );
+}
+
+// It is true across the middle of the view.
+function drawScaleBar() {
+  const metres = roundBelow(130 * metresPerPixel());
+  Object.assign(byId("scale"), { hidden: false, textContent: distanceText(metres) });
+  byId("scale").style.width = `${metres / metresPerPixel()}px`;
 }

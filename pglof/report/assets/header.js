@@ -2,7 +2,8 @@
 
 function describeReport() {
   byId("options").textContent = Object.entries(data.options)
-    .map(([name, value]) => `${name} = ${[value].flat().join(", ")}`).join(" \u00b7 ");
+    .map(([name, value]) => `${name} = ${[value].flat().join(", ")}`)
+    .join(" \u00b7 ");
   byId("credits").textContent = `Written by pglof at ${data.written}. Drawn with Bokeh.`;
 }
 
@@ -19,12 +20,23 @@ function warnings() {
 
 function drawHeader(counts) {
   const figure = (id, label, fits) =>
-    element("div", { id }, element("dt", {}, label), element("dd", {}, whole(total(counts.filter(fits)))));
-  byId("totals").replaceChildren(...[
-    data.problems && figure("failing", "fail the check", (each) => each.problem),
-    data.scoring && figure("unusual", `score ${unusualText()}`, isUnusual),
-    data.scoring && figure("unscored", "have no score", (each) => !isScored(each)),
-    figure("rows", total(counts) < total(tally) ? `of ${counted(total(tally), "row")}` : "rows", () => true),
-  ].filter(Boolean));
+    element(
+      "div",
+      { id },
+      element("dt", {}, label),
+      element("dd", {}, whole(total(counts.filter(fits)))),
+    );
+  byId("totals").replaceChildren(
+    ...[
+      data.problems && figure("failing", "fail the check", (each) => each.problem),
+      data.scoring && figure("unusual", `score ${unusualText()}`, isUnusual),
+      data.scoring && figure("unscored", "have no score", (each) => !isScored(each)),
+      figure(
+        "rows",
+        total(counts) < total(tally) ? `of ${counted(total(tally), "row")}` : "rows",
+        () => true,
+      ),
+    ].filter(Boolean),
+  );
   Object.assign(byId("warning"), { textContent: warnings().join(" "), hidden: !warnings().length });
 }

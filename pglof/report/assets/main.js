@@ -20,9 +20,10 @@ const picture = await drawPicture();
 onChange = (changes, approach) => {
   const isRefiltered = FILTERS.some((name) => name in changes);
   if (isRefiltered || "threshold" in changes || "marks" in changes) {
-    const [shown, counts] = [rows.filter(passing()), countable()];
+    const [shown, counts] = [shownRows(), countable()];
     if (isRefiltered) byId("pane").scrollTop = 0;
-    if (isRefiltered && !("row" in changes) && !shown.includes(state.row)) state.row = null;
+    const isLeftBehind = "search" in changes || !shown.includes(state.row);
+    if (isRefiltered && isLeftBehind && !("row" in changes)) state.row = null;
     drawHeader(counts);
     showControls(changes);
     showScores?.(counts);

@@ -28,7 +28,9 @@ function withStorage(work) {
 
 function loadMarks() {
   withStorage((storage) => {
-    const kept = new Map(Object.entries(storage).filter(([name]) => name.startsWith(storagePrefix)));
+    const kept = new Map(
+      Object.entries(storage).filter(([name]) => name.startsWith(storagePrefix)),
+    );
     marks.clear();
     for (const row of kept.size ? rows : []) {
       const decision = kept.get(storageName(row));
@@ -44,7 +46,9 @@ function mark(some, decision) {
     if (decision) marks.set(row, decision);
     else marks.delete(row);
     const name = storageName(row);
-    withStorage((storage) => (decision ? storage.setItem(name, decision) : storage.removeItem(name)));
+    withStorage((storage) =>
+      decision ? storage.setItem(name, decision) : storage.removeItem(name),
+    );
   }
   change({ marks });
 }
@@ -52,4 +56,4 @@ function mark(some, decision) {
 const toggleMark = (row, decision) => mark([row], marks.get(row) === decision ? null : decision);
 const hasUpdate = (row) => Boolean(row.failure?.assignment && data.settling.update);
 const decisionText = (row) =>
-  ({ [ACCEPT]: "accepted", [REPAIR]: hasUpdate(row) ? "repair" : "repair by hand" })[marks.get(row)] ?? "";
+  ({ [ACCEPT]: "accepted", [REPAIR]: hasUpdate(row) ? "repair" : "by hand" })[marks.get(row)] ?? "";

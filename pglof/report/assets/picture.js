@@ -1,7 +1,7 @@
 // Put the map or the scatter plot together.
 
 async function drawPicture() {
-  const [moveCountries, moveGraticule] = isMap ? [drawCountries(), drawGraticule()] : [];
+  const moveCountries = isMap && drawCountries();
   let shown = [];
   addLayers();
 
@@ -12,7 +12,9 @@ async function drawPicture() {
       `${counted(drawn.length, "row")} drawn`,
       outside && `${whole(outside)} out of view`,
       shown.length > drawn.length && `${whole(shown.length - drawn.length)} with no place`,
-    ].filter(Boolean).join(" \u00b7 ");
+    ]
+      .filter(Boolean)
+      .join(" \u00b7 ");
   }
 
   function moved() {
@@ -20,9 +22,13 @@ async function drawPicture() {
     if (!isMap) return;
     const hasStreets = drawStreets(moved);
     const hasOutlines = moveCountries(hasStreets);
-    byId("map-credit").textContent = hasStreets ? `Street map: ${streets.credit}`
-      : hasOutlines ? "Outlines: Natural Earth" : "Coasts are not drawn at this scale";
-    moveGraticule();
+    byId("map-credit").textContent = hasStreets
+      ? `Street map: ${streets.credit}`
+      : hasOutlines
+        ? "Outlines: Natural Earth"
+        : "Coasts are not drawn at this scale";
+    drawGraticule();
+    drawScaleBar();
   }
 
   await showFigure(moved);

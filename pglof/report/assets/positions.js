@@ -4,13 +4,17 @@ const RADIAN = 180 / Math.PI;
 const METRES_PER_DEGREE = 111195;
 const clamped = (value, least, most) => Math.min(Math.max(value, least), most);
 // The poles are infinitely far up, so they are drawn a little short of that.
-const northing = (latitude) => RADIAN * Math.asinh(Math.tan(clamped(latitude, -89.9, 89.9) / RADIAN));
+const northing = (latitude) =>
+  RADIAN * Math.asinh(Math.tan(clamped(latitude, -89.9, 89.9) / RADIAN));
 const latitudeAt = (y) => clamped(RADIAN * Math.atan(Math.sinh(y / RADIAN)), -89.9, 89.9);
 const wrapped = (longitude, middle) => longitude - 360 * Math.round((longitude - middle) / 360);
 const span = ([low, high]) => high - low;
 
 const extent = (values) =>
-  values.reduce(([low, high], value) => [Math.min(low, value), Math.max(high, value)], [Infinity, -Infinity]);
+  values.reduce(
+    ([low, high], value) => [Math.min(low, value), Math.max(high, value)],
+    [Infinity, -Infinity],
+  );
 
 // The range of most of the values, with any that lie no more than half as far again.
 function fence(values) {
@@ -47,12 +51,18 @@ function bulkOf(some) {
   const sound = positions(some.filter((row) => !row.problem));
   if (sound.length < 10 || kind === "line") return positions(some);
   const fences = [0, 1].map((axis) => fence(sound.map((point) => point[axis])));
-  return sound.filter((point) => fences.every(([low, high], axis) => low <= point[axis] && point[axis] <= high));
+  return sound.filter((point) =>
+    fences.every(([low, high], axis) => low <= point[axis] && point[axis] <= high),
+  );
 }
 
 // The `count` positions among these rows that are nearest to one, apart from itself.
 function nearestTo(own, some, count) {
-  return positions(some).map((point) => seenFrom(own, point))
+  return positions(some)
+    .map((point) => seenFrom(own, point))
     .map((point) => [Math.hypot(point[0] - own[0], point[1] - own[1]), point])
-    .filter(([gap]) => gap > 0).sort((a, b) => a[0] - b[0]).slice(0, count).map(([, point]) => point);
+    .filter(([gap]) => gap > 0)
+    .sort((a, b) => a[0] - b[0])
+    .slice(0, count)
+    .map(([, point]) => point);
 }

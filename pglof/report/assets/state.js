@@ -26,18 +26,26 @@ function writeUrl() {
     ["threshold", threshold],
     ["show", show === "all" ? null : show],
     ["search", search || null],
-    ...facets.map((value, at) => [facetName(at), value === null ? null : visible(data.facets[at].values[value])]),
+    ...facets.map((value, at) => [
+      facetName(at),
+      value === null ? null : visible(data.facets[at].values[value]),
+    ]),
     ["row", key],
     ["nth", (row && namesakes(key).indexOf(row)) || null],
   ];
-  history.replaceState(null, "", `#${new URLSearchParams(parameters.filter(([, value]) => value !== null))}`);
+  history.replaceState(
+    null,
+    "",
+    `#${new URLSearchParams(parameters.filter(([, value]) => value !== null))}`,
+  );
 }
 
 // Whatever this file does not have is left out.
 function readUrl() {
   const parameters = new URLSearchParams(location.hash.slice(1));
   const threshold = parseFloat(parameters.get("threshold"));
-  const valueOf = ({ values }, at) => values.findIndex((value) => visible(value) === parameters.get(facetName(at)));
+  const valueOf = ({ values }, at) =>
+    values.findIndex((value) => visible(value) === parameters.get(facetName(at)));
   return {
     threshold: data.stops.findLast((stop) => stop <= threshold) ?? null,
     show: SHOWS.has(parameters.get("show")) ? parameters.get("show") : "all",

@@ -11,7 +11,10 @@ function drawStreets(onLoad) {
   const z = clamped(Math.round(Math.log2(worldPixels / TILE_PIXELS)), 0, DEEPEST_ZOOM);
   const [count, degrees] = [2 ** z, 360 / 2 ** z];
   const between = (low, high, least, most) => {
-    const [first, last] = [Math.max(Math.floor(low / degrees), least), Math.min(Math.floor(high / degrees), most)];
+    const [first, last] = [
+      Math.max(Math.floor(low / degrees), least),
+      Math.min(Math.floor(high / degrees), most),
+    ];
     return Array.from({ length: last - first + 1 }, (_, at) => first + at);
   };
   const wanted = new Map();
@@ -22,7 +25,10 @@ function drawStreets(onLoad) {
       const [left, top] = onScreen([column * degrees - 180, 180 - y * degrees]).map(Math.floor);
       const side = `${Math.ceil(worldPixels / count) + 1}px`;
       const tile = tiles.get(name) ?? element("img", { src, alt: "", onload: onLoad });
-      wanted.set(name, styled(tile, { left: `${left}px`, top: `${top}px`, width: side, height: side }));
+      wanted.set(
+        name,
+        styled(tile, { left: `${left}px`, top: `${top}px`, width: side, height: side }),
+      );
     }
   }
   tiles = wanted;

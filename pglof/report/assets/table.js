@@ -1,42 +1,98 @@
 // The sortable table of the rows that the filters let through. Only those in sight are in the page.
 
 const cell = (content, isNumber) => element("td", { className: isNumber ? "number" : "" }, content);
+// So many more are kept ready above and below.
+const SPARE_ROWS = 20;
 const NUMERIC = /^-?\d+(\.\d+)?(e[-+]?\d+)?$/;
 
 function sorted(some, { value, isNumber }, isFalling) {
   const isBlank = (row) => value(row) === null || Number.isNaN(value(row));
   const filled = some.filter((row) => !isBlank(row));
   const byNumber = (a, b) => Number(value(a)) - Number(value(b)) || 0;
-  const rising = isNumber || filled.every((row) => NUMERIC.test(value(row))) ? byNumber : (a, b) => collator.compare(value(a), value(b));
-  return [...filled.sort((a, b) => (isFalling ? rising(b, a) : rising(a, b))), ...some.filter(isBlank)];
+  const rising =
+    isNumber || filled.every((row) => NUMERIC.test(value(row)))
+      ? byNumber
+      : (a, b) => collator.compare(value(a), value(b));
+  return [
+    ...filled.sort((a, b) => (isFalling ? rising(b, a) : rising(a, b))),
+    ...some.filter(isBlank),
+  ];
 }
 
 // `onPick` is told of a row that is clicked or tapped.
 function drawTable(onPick) {
-  const fields = [FIELDS.key, ...nameField, ...FIELDS.problem, FIELDS.decision, ...FIELDS.score, ...facts];
-  const [pane, { tHead, tBodies: [body] }] = [byId("pane"), byId("table")];
+  const fields = [
+    FIELDS.key,
+    ...nameField,
+    ...FIELDS.problem,
+    FIELDS.decision,
+    ...FIELDS.score,
+    ...facts,
+  ];
+  const [
+    pane,
+    {
+      tHead,
+      tBodies: [body],
+    },
+  ] = [byId("pane"), byId("table")];
   const rowHeight = () => parseFloat(getComputedStyle(pane).getPropertyValue("--row"));
-  const rowsInSight = () => Math.max(Math.floor((pane.clientHeight - tHead.offsetHeight) / rowHeight()), 1);
+  const rowsInSight = () =>
+    Math.max(Math.floor((pane.clientHeight - tHead.offsetHeight) / rowHeight()), 1);
   let [given, listed, current, order] = [[], [], null, null];
 
-  const letters = (field) => (field === FIELDS.decision ? 10
-    : clamped(Math.max(field.title.length + 1, ...rows.slice(0, 500).map((row) => element("p", {}, field.shown(row)).textContent.length)), 4, 22));
-  const heads = fields.map((field, at) => styled(
-    element("th", { scope: "col", className: field.isNumber ? "number" : "" }, button(() => sortBy(field), {}, field.title)),
-    { width: `calc(${letters(field)}ch + ${at ? 18 : 34}px)` }));
+  const widthOf = (field) => {
+    const texts = rows.slice(0, 500).map((row) => element("p", {}, field.shown(row)).textContent);
+    const letters = Math.max(field.title.length, ...texts.map((text) => text.length));
+    return field.isNumber ? `${letters}ch` : `min(${letters + 1}ch, var(--widest))`;
+  };
+  const heads = fields.map((field, at) =>
+    styled(
+      element(
+        "th",
+        { scope: "col", className: field.isNumber ? "number" : "" },
+        button(() => sortBy(field), {}, field.title),
+      ),
+      { width: `calc(${widthOf(field)} + ${at ? 18 : 34}px)` },
+    ),
+  );
   tHead.append(element("tr", {}, ...heads));
 
+  const firstInSight = () =>
+    clamped(
+      Math.floor(pane.scrollTop / rowHeight()),
+      0,
+      Math.max(listed.length - rowsInSight(), 0),
+    );
+  let painted = [];
+
   function paint() {
-    const first = clamped(Math.floor(pane.scrollTop / rowHeight()) - 10, 0, Math.max(listed.length - rowsInSight(), 0));
-    const some = listed.slice(first, first + rowsInSight() + 20);
+    const first = Math.max(firstInSight() - SPARE_ROWS, 0);
+    const some = listed.slice(first, firstInSight() + rowsInSight() + SPARE_ROWS);
+    painted = [firstInSight(), rowsInSight(), rowHeight()];
     body.style.setProperty("--above", `${first * rowHeight()}px`);
     body.style.setProperty("--below", `${(listed.length - first - some.length) * rowHeight()}px`);
-    body.replaceChildren(...some.map((row) => {
-      const line = element("tr", { onclick: () => onPick(row), ariaCurrent: row === current ? "true" : null },
-        ...fields.map((field) => cell(field.shown(row), field.isNumber)));
-      line.firstChild.prepend(symbolOf(row));
-      return line;
-    }));
+    body.replaceChildren(
+      ...some.map((row) => {
+        const line = element(
+          "tr",
+          { onclick: () => onPick(row), ariaCurrent: row === current ? "true" : null },
+          ...fields.map((field) => cell(field.shown(row), field.isNumber)),
+        );
+        line.firstChild.prepend(symbolOf(row));
+        return line;
+      }),
+    );
+  }
+
+  function keepFilled() {
+    const [first, count, height] = painted;
+    if (
+      Math.abs(firstInSight() - first) > SPARE_ROWS / 2 ||
+      count !== rowsInSight() ||
+      height !== rowHeight()
+    )
+      paint();
   }
 
   function show(some) {
@@ -46,8 +102,15 @@ function drawTable(onPick) {
   }
 
   function sortBy(field) {
-    order = { field, isFalling: order?.field === field ? !order.isFalling : field === FIELDS.score[0] };
-    heads.forEach((head, at) => (head.ariaSort = fields[at] !== field ? null : order.isFalling ? "descending" : "ascending"));
+    order = {
+      field,
+      isFalling: order?.field === field ? !order.isFalling : field === FIELDS.score[0],
+    };
+    heads.forEach(
+      (head, at) =>
+        (head.ariaSort =
+          fields[at] !== field ? null : order.isFalling ? "descending" : "ascending"),
+    );
     pane.scrollTop = 0;
     show(given);
   }
@@ -61,24 +124,42 @@ function drawTable(onPick) {
     change({ row: next }, true);
   }
 
-  pane.onscroll = paint;
-  new ResizeObserver(paint).observe(pane);
+  pane.onscroll = keepFilled;
+  new ResizeObserver(keepFilled).observe(pane);
   pane.onkeydown = (event) => {
     const page = rowsInSight();
-    const count = { ArrowUp: -1, ArrowDown: 1, PageUp: -page, PageDown: page, Home: -Infinity, End: Infinity, Enter: 0 }[event.key];
+    const count = {
+      ArrowUp: -1,
+      ArrowDown: 1,
+      PageUp: -page,
+      PageDown: page,
+      Home: -Infinity,
+      End: Infinity,
+      Enter: 0,
+    }[event.key];
     const decision = listed.includes(current) && { a: ACCEPT, r: REPAIR }[event.key.toLowerCase()];
-    if (event.target !== pane || event.ctrlKey || event.metaKey || event.altKey || (count === undefined && !decision)) return;
+    if (
+      event.target !== pane ||
+      event.ctrlKey ||
+      event.metaKey ||
+      event.altKey ||
+      (count === undefined && !decision)
+    )
+      return;
     event.preventDefault();
     if (decision) settle(decision);
     else step(count);
   };
 
   return {
-    show, step, listed: () => listed,
+    show,
+    step,
+    listed: () => listed,
     choose(row) {
       const top = listed.indexOf((current = row)) * rowHeight();
       // Not scrollIntoView, which would also scroll the page away from the map.
-      if (top >= 0) pane.scrollTop = clamped(pane.scrollTop, top - (rowsInSight() - 1) * rowHeight(), top);
+      if (top >= 0)
+        pane.scrollTop = clamped(pane.scrollTop, top - (rowsInSight() - 1) * rowHeight(), top);
       paint();
     },
   };

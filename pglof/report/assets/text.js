@@ -13,11 +13,13 @@ function styled(made, style) {
   return made;
 }
 
-const button = (onclick, properties, ...children) => element("button", { onclick, ...properties }, ...children);
+const button = (onclick, properties, ...children) =>
+  element("button", { onclick, ...properties }, ...children);
 
 // A user's text. Quotes show that it is empty, or has spaces at its ends.
 const visible = (text) => (text === null ? "NULL" : /^$|^\s|\s$/.test(text) ? `"${text}"` : text);
-const userText = (text) => element("span", { className: text === null ? "absent" : "text" }, visible(text));
+const userText = (text) =>
+  element("span", { className: text === null ? "absent" : "text" }, visible(text));
 
 const whole = (count) => count.toLocaleString("en");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;

@@ -51,8 +51,7 @@ def test_an_explanation_gives_the_score_and_the_neighbours(client, source):
     (row,) = client.call("explain", **source, key="301")
     want = expected()
     assert row["lof"] == pytest.approx(want.lof[300])
-    assert "its 6 nearest neighbours are" in row["summary"]
-    assert "km away on average (1 at its own location)" in row["summary"]
+    assert "its reach to its 6 nearest neighbours (1 at its own location) is" in row["summary"]
     assert row["neighbors"][0]["key"] == "1"
     distances = sorted(distance for _, distance, _ in want.neighbors[300])
     assert [n["distance"] for n in row["neighbors"]] == pytest.approx(distances)
@@ -116,3 +115,13 @@ def test_stored_tiles_are_not_searched_with_points_of_a_new_length(client):
         client.call("predict", source="t_lof", point=[1, 1, 0])
     client.call("refresh", source="t")
     assert client.call("predict", source="t_lof", point=[1, 1, 0]).columns["lof"][0] > 0
+
+
+def test_a_repeated_key_is_explained_if_its_rows_lie_together(client):
+    load(client.connection, "sites", POINTS[:30])
+    client.sql("CREATE TABLE twice AS TABLE sites UNION ALL SELECT * FROM sites WHERE id < 3")
+    client.sql("UPDATE twice SET id = 2 WHERE id = 3")
+    (row,) = client.call("explain", source="twice", key="1")
+    assert "(1 at its own location)" in row["summary"]
+    with pytest.raises(LofError, match='3 rows of "twice" have the key "2"'):
+        client.call("explain", source="twice", key="2")
