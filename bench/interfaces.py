@@ -16,6 +16,16 @@ from bench.scoring import scores
 from pglof.client import Client
 from pglof.install.installer import install
 
+# Long keys, names, and cells of 10° and 2° as regions.
+_NAMED = """
+CREATE TABLE named AS SELECT md5(id::text) AS id, 'Site ' || id AS name, lat, lon,
+       floor(lat / 10) || ' ' || floor(lon / 10) AS country,
+       floor(lat / 2) || ' ' || floor(lon / 2) AS state
+FROM sites;
+ALTER TABLE named ADD PRIMARY KEY (id);
+SELECT lof_track('named', 10)
+"""
+
 
 def _command(*arguments: str) -> float:
     command = [sys.executable, "-m", "pglof", *arguments]
@@ -56,13 +66,14 @@ def run(bench: Bench) -> None:
                 f"`pglof scores` as {format}, 1M", seconds, "the query", bench.time(scores("sites"))
             )
         in_server = _calls(bench.dsn)
+        bench.sql(_NAMED)
         bench.settle()
-        seconds = _command("report", "sites_lof", "-o", str(report), "--dsn", bench.dsn)
-        figure(
-            "`pglof report`, tracked 1M", f"{seconds:.2f} s, {report.stat().st_size / 1e6:.1f} MB"
-        )
-        _opening(report)
-    bench.sql("DROP TABLE sites CASCADE")
+        for name, view in {"tracked 1M": "sites_lof", "with texts": "named_lof"}.items():
+            seconds = _command("report", view, "-o", str(report), "--dsn", bench.dsn)
+            size = report.stat().st_size / 1e6
+            figure(f"`pglof report`, {name}", f"{seconds:.2f} s, {size:.1f} MB")
+            _opening(report)
+    bench.sql("DROP TABLE sites, named CASCADE")
 
     bench.sql("CREATE DATABASE managed")
     dsn = bench.server.dsn("managed")

@@ -54,7 +54,7 @@ class Method:
 
     def compared_with(self, mine: float, score: float, each: Floats, copies: Ints) -> float:
         """The distance that the score compares with `mine`. `each` has those of the neighbours."""
-        return mine / score
+        return float(np.divide(mine, score))
 
 
 class Simplified(Method):
@@ -107,7 +107,7 @@ class Loop(Method):
         in_parallel(lambda lo, hi: _probabilities(scores, norms, groups, lo, hi), len(scores))
 
     def compared_with(self, mine: float, score: float, each: Floats, copies: Ints) -> float:
-        return float(np.average(each, weights=copies))
+        return float(copies @ each / copies.sum())
 
 
 class Knn(Simplified):

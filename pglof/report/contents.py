@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from dataclasses import replace
 from datetime import datetime, timezone
 from typing import Any
@@ -72,9 +73,12 @@ def _options(review: Review) -> dict[str, Any]:
     options = {
         "k": f"{ks[0]} to {ks[-1]}" if len(ks) > 1 else next(iter(ks), None),
         **replace(review.ledger.source.options, k=None, k_max=None).given(),
+        "query": call.query and textwrap.shorten(call.query, 300),
         "time_column": call.time_column,
         "max_speed": call.max_speed,
         "ignore": call.ignore,
+        "baseline": review.name_of(call.baseline),
+        "accepted": review.name_of(call.accepted),
     }
     return {name: value for name, value in options.items() if value is not None}
 

@@ -23,9 +23,10 @@ MAX_DATA_BYTES, _MAX_JSON_BYTES = 7_900_000, 40_000_000
 _LIBRARY = ("bokeh.min.js", "bokeh-api.min.js")
 # They run as one module, in this order.
 _SCRIPTS = (
-    *("text", "data", "marks", "state", "filter", "colors", "positions", "viewport"),
-    *("countries", "streets", "graticule", "layers", "pointing", "picture", "header", "controls"),
-    *("histogram", "fields", "table", "detail", "csv", "sql", "actions", "main"),
+    *("text", "data", "marks", "state", "filter", "colors", "positions", "viewport", "countries"),
+    *("streets", "graticule", "layers", "chosen", "pointing", "picture", "header", "controls"),
+    *("histogram", "fields", "sorting", "table", "detail", "explanation", "csv", "sql", "actions"),
+    "main",
 )
 
 

@@ -38,7 +38,8 @@ class Projection:
         if settings.metric.is_geographic:
             return {"kind": "map", "columns": ["latitude", "longitude"], "axes": ["", ""]}
         if len(names) == 1:
-            return {"kind": "line", "columns": names, "axes": [names[0], "score"]}
+            upward = "score" if self._review.ledger.settings else "fixes, in order"
+            return {"kind": "line", "columns": names, "axes": [names[0], upward]}
         if len(names) <= FEW:
             return {"kind": "plane", "columns": names, "axes": names[:2]}
         axes = [

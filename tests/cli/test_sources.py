@@ -29,7 +29,7 @@ def test_each_command_that_reads_takes_a_query(pglof, tmp_path):
         assert pglof.json(command, *query, *rest) == pglof.json(command, "kept", *rest)
     assert "the query has 1 failing row" in pglof("check", *query, code=1).stderr
     pglof("report", *query, "-o", tmp_path / "report.html")
-    assert "FROM sites WHERE id" in (tmp_path / "report.html").read_text()
+    assert "<title>Review of a query" in (tmp_path / "report.html").read_text()
 
 
 def test_the_command_in_a_managed_servers_hint_works(managed_db, managed_dsn, kernels):

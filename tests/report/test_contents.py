@@ -195,6 +195,7 @@ def test_accepted_and_ignored_rows_pass(client, load_sites, contents):
     client.sql("CREATE TABLE seen AS SELECT * FROM sites WHERE id = 402")
     found = contents(client, "sites", accepted="seen", ignore=["missing"])
     assert sorted(failures(found.rows)) == ["401", "404"]
+    assert (found.options["accepted"], found.options["ignore"]) == ("seen", ["missing"])
 
 
 @pytest.mark.parametrize("baseline", ["sites", "sites_lof"])
@@ -211,6 +212,9 @@ def test_new_rows_are_judged_and_scored_against_a_baseline(client, load_sites, c
     detail = found.by_key["2"].detail
     assert f"scores {found.by_key['2'].lof:,.2f}" in detail["summary"]
     assert {(int(row.key) % 2, row.where) for row in detail["neighbors"]} == {(0, None)}
+    client.sql("DELETE FROM sites WHERE id = 1")
+    warnings = contents(client, "staging", baseline=baseline, **options).warnings
+    assert ("is stale" in "".join(warnings)) == (baseline == "sites_lof")
 
 
 def test_a_jump_comes_with_its_track(client, contents, few_rows):
@@ -261,6 +265,7 @@ def test_a_small_group_is_unscored(client, load_sites, written):
         ("kind, id AS n, lat::numeric, lon::text", "kind, n", {}, "map"),
         ("date '2020-01-01' + id AS id, lat::real, lon::real", "id", {}, "map"),
         ("lat, lon", None, {}, "map"),
+        ("(id * 1000)::money AS id, id > 9 AS b, lat, lon", None, {"partition_by": ["b"]}, "map"),
         ("id, lat AS depth", "id", {"columns": ["depth"]}, "line"),
         ("id, lat AS x, lon AS y, id % 2 AS z", "id", {}, "plane"),
         ("id, ARRAY[lat, lon, lat / 2, 1, id % 2] AS v", "id", {}, "components"),

@@ -62,8 +62,8 @@ def tour(client: Client, report: Path) -> None:
     _track(client)
     with steps() as progress:
         progress("Writing the report")
-        write_report(client, _VIEW, report)
-    _heading("A map of the scores, to open in a browser:")
+        write_report(client, _VIEW, report, regions=["country"])
+    _heading("A report in which to review the rows, to open in a browser:")
     click.echo(f"  {report.resolve()}")
     _check(client)
 

@@ -10,7 +10,8 @@ from pglof.database.reviewing import whole
 from pglof.database.reviewing.excerpt import excerpt
 from pglof.database.reviewing.ledger import Ledger
 from pglof.database.scored.opening import open_stored
-from pglof.database.scored.stored_source import freshness_of
+from pglof.database.scored.stored_source import Freshness, StoredSource, freshness_of
+from pglof.database.source.relations import describe
 from pglof.database.stored.catalog import tracked_view
 from pglof.database.wire.connection import Connection
 from pglof.engine.metrics import SCORABLE
@@ -28,15 +29,18 @@ class Review:
         self.ledger = self._opened(db, call)
         # A tracked view that gives the same scores as the report.
         self.view: str | None = None
-        if (tracked := tracked_view(db, call.origin)) and self.ledger.among and not call.baseline:
-            freshness, is_stored = freshness_of(db, tracked), bool(self.ledger.count_all)
-            self.view = tracked.view if freshness.is_fresh or is_stored else None
-            if is_stored:
-                self.warnings.append(f"Its rows are as of the refresh at {freshness.refreshed_at}.")
-            if not freshness.is_fresh:
-                state = "may be" if freshness.is_fresh is None else "is"
-                newer = "" if is_stored else " This report has scored its table as it is now."
-                self.warnings.append(f"{tracked.view} {state} stale: {freshness.why}.{newer}")
+        among, tracked = self.ledger.among, tracked_view(db, call.origin)
+        if isinstance(among, StoredSource):
+            view = among.stored.tracked.view
+            if self.ledger.count_all:
+                self.view, when = view, among.freshness.refreshed_at
+                self.warnings.append(f"Its rows are as of the refresh at {when}.")
+            self._warn_if_stale(view, among.freshness, "")
+        elif tracked and isinstance(among, Model):
+            freshness = freshness_of(db, tracked)
+            self.view = tracked.view if freshness.is_fresh else None
+            now = " This report has scored its table as it is now."
+            self._warn_if_stale(tracked.view, freshness, now)
         self.database: str = db.rows("SELECT current_database()::text AS name")[0]["name"]
 
     @property
@@ -47,10 +51,18 @@ class Review:
             return sorted({*among.fitted.ks.tolist()} - {0}) or list(settings.ks)
         return list(settings.ks) if settings else []
 
+    def name_of(self, oid: int | None) -> str | None:
+        return None if oid is None else describe(self.ledger.source.db, oid).name
+
     def points(self, coordinates: Floats) -> Floats:
         """The rows as the metric sees them, with NaN for those that it cannot use."""
         points, cause = self.ledger.source.settings.metric.embed(coordinates)
         return np.where((cause == SCORABLE)[:, None], points, np.nan)
+
+    def _warn_if_stale(self, view: str, freshness: Freshness, more: str) -> None:
+        if not freshness.is_fresh:
+            state = "may be" if freshness.is_fresh is None else "is"
+            self.warnings.append(f"{view} {state} stale: {freshness.why}.{more}")
 
     def _opened(self, db: Connection, call: Check) -> Ledger:
         try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -32,6 +33,7 @@ class Shown:
         """Rows that are stored have no regions."""
         self._source, relation, key = source, source.relation, source.key
         asked = [relation.column(name, "--with") for name in call.with_columns]
+        asked = [column for column in asked if not self._digest(column, column.sql)]
         self.carried = list(dict.fromkeys(asked)) or (likely_name(source) if call.with_name else [])
         measures = list(source.values.columns) if source.values else []
         if call.time_column is not None:
@@ -80,7 +82,7 @@ class Shown:
         if digest := self._digest(column, column.sql):
             return Field(digest, "i8")
         is_number = column.scalar in (*INTEGERS, *FLOATS)
-        return verbatim(column) if is_number else Field(_printed(column, column.sql), "T")
+        return verbatim(column) if is_number else Field(as_text(column), "T")
 
     def _digest(self, column: Column, value: str) -> str | None:
         """An array of coordinates may be far too long to write out, so its hash stands for it."""
@@ -97,18 +99,14 @@ def _regions(source: Source, call: Check) -> list[Column]:
     return [source.relation.column(name, "regions") for name in found.names]
 
 
-def _printed(column: Column, value: str) -> str:
-    """The text of money depends on the locale."""
-    return f"{value}::numeric::text" if column.kind is Kind.MONEY else as_text(column)
-
-
 def _terms(
     column: Column, texts: Sequence[str | None], has_equality: bool, digest: str | None = None
 ) -> list[str]:
     """Quoted, a number takes the column's own type, so that even a `real` is matched exactly."""
     name = quoted(column.name)
-    if column.kind is Kind.MONEY and not has_equality:
-        value = f"{name}::numeric"
+    if column.kind is Kind.MONEY:
+        # Its text depends on the locale.
+        value, texts = f"{name}::numeric", [text and re.sub("[$,]", "", text) for text in texts]
     elif has_equality or column.kind in (Kind.NUMBER, Kind.TEXT, Kind.TIME):
         value = name
     else:

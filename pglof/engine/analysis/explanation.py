@@ -76,7 +76,7 @@ def explain(
     budget.plan(len(coordinates) * (24 * coordinates.shape[1] + 1000), _EXPLAINING)
     points, cause = baseline.fitted.settings.metric.embed(coordinates)
     require_values(cause, values)
-    usable = np.flatnonzero((cause == SCORABLE) & (groups >= 0))
+    usable = np.flatnonzero((cause == SCORABLE) & ~(new & (groups < 0)))
     results = [_unscored(_UNUSABLE.get(why, "the baseline lacks its group")) for why in cause]
 
     def outcome(rows: Ints, placed: Placed) -> list[tuple[int, Explanation]]:
@@ -154,9 +154,9 @@ def _explained(placed: Placed, p: int, count: int, axes: Floats, settings: Setti
         others = np.append(lists.own[p], others)
         distances, copies = np.append(0.0, distances), np.append(own, copies)
     lof = float(placed.scores.lof[p])
-    with np.errstate(divide="ignore"):
+    with np.errstate(all="ignore"):
         mine, each = 1 / placed.scores.lrd[p], 1 / found.lrd[others, placed.scores.k_index[p]]
-    figures = (float(mine), settings.method.compared_with(float(mine), lof, each, copies))
+        figures = (float(mine), settings.method.compared_with(mine, lof, each, copies))
     summary = _summary(settings, lof, figures, int(copies.sum()), own)
     home = int(found.names[lists.own[p]]) if lists.own[p] >= 0 else -1
     names, scores = found.names[others], found.lof[others]

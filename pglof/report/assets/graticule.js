@@ -29,23 +29,18 @@ function drawGraticule() {
   const [[west, east], [south, north]] = ranges.map((range) => [range.start, range.end]);
   const meridians = linesBetween(west, east, width / 170);
   const parallels = linesBetween(latitudeAt(south), latitudeAt(north), height / 120);
-  const ends = (x, y) => [
-    ...meridians.map((each) => [each, y]),
-    ...parallels.map((each) => [x, northing(each)]),
-  ];
-  fill("grid", ends(east, north), { from: ends(west, south) });
+  const line = (className, place, text) =>
+    styled(element("div", { className }, element("span", {}, text)), place);
   byId("degrees").replaceChildren(
     ...meridians.map((x) =>
-      styled(element("span", {}, degreesText(wrapped(x, 0), "E", "W")), {
-        left: `${onScreen([x, 0])[0] + 3}px`,
-        bottom: "1px",
-      }),
+      line("meridian", { left: `${onScreen([x, 0])[0]}px` }, degreesText(wrapped(x, 0), "E", "W")),
     ),
     ...parallels.map((latitude) =>
-      styled(element("span", {}, degreesText(latitude, "N", "S")), {
-        left: "3px",
-        top: `${onScreen([0, northing(latitude)])[1] - 16}px`,
-      }),
+      line(
+        "parallel",
+        { top: `${onScreen([0, northing(latitude)])[1]}px` },
+        degreesText(latitude, "N", "S"),
+      ),
     ),
   );
 }

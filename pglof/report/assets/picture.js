@@ -22,11 +22,11 @@ async function drawPicture() {
     if (!isMap) return;
     const hasStreets = drawStreets(moved);
     const hasOutlines = moveCountries(hasStreets);
+    const lacking = streets.address ? "The street map has not loaded. " : "";
+    const outlines = hasOutlines ? "Outlines: Natural Earth" : "Coasts are not drawn at this scale";
     byId("map-credit").textContent = hasStreets
       ? `Street map: ${streets.credit}`
-      : hasOutlines
-        ? "Outlines: Natural Earth"
-        : "Coasts are not drawn at this scale";
+      : lacking + outlines;
     drawGraticule();
     drawScaleBar();
   }

@@ -32,15 +32,17 @@ const widthAround = (middle) => {
   return span(extent(longitudes.filter((x) => low <= x && x <= high)));
 };
 const middleLongitude = isMap && widthAround(180) < widthAround(0) / 2 ? 180 : 0;
-const topScore = 1.1 * extent([1, ...rows.map((row) => row.lof).filter(Number.isFinite)])[1];
+// A single column is drawn against the score, or for fixes against their order.
+const heightOf = (row) => (data.scoring ? row.lof : row.step);
+const topHeight = 1.1 * extent([1, ...rows.map(heightOf).filter(Number.isFinite)])[1];
 
-function positionOf(values, lof = 0) {
+function positionOf(values, height) {
   if (isMap) return [wrapped(values[1], middleLongitude), northing(values[0])];
-  if (kind === "line") return [values[0], Math.min(lof || 0, topScore)];
+  if (kind === "line") return [values[0], Math.min(height || 0, topHeight)];
   return kind === "components" ? values.slice(-2) : values.slice(0, 2);
 }
 
-for (const row of [...drawnRows, ...outsiders]) row.at = positionOf(row.values, row.lof);
+for (const row of [...drawnRows, ...outsiders]) row.at = positionOf(row.values, heightOf(row));
 
 const positions = (some) => some.filter((row) => row.isDrawn).map((row) => row.at);
 // A position as it is seen from another, which on a map may be across the antimeridian.

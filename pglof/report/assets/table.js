@@ -3,22 +3,6 @@
 const cell = (content, isNumber) => element("td", { className: isNumber ? "number" : "" }, content);
 // So many more are kept ready above and below.
 const SPARE_ROWS = 20;
-const NUMERIC = /^-?\d+(\.\d+)?(e[-+]?\d+)?$/;
-
-function sorted(some, { value, isNumber }, isFalling) {
-  const isBlank = (row) => value(row) === null || Number.isNaN(value(row));
-  const filled = some.filter((row) => !isBlank(row));
-  const byNumber = (a, b) => Number(value(a)) - Number(value(b)) || 0;
-  const rising =
-    isNumber || filled.every((row) => NUMERIC.test(value(row)))
-      ? byNumber
-      : (a, b) => collator.compare(value(a), value(b));
-  return [
-    ...filled.sort((a, b) => (isFalling ? rising(b, a) : rising(a, b))),
-    ...some.filter(isBlank),
-  ];
-}
-
 // `onPick` is told of a row that is clicked or tapped.
 function drawTable(onPick) {
   const fields = [

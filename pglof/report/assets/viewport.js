@@ -7,7 +7,8 @@ const figure = Bokeh.Plotting.figure({
   x_range: ranges[0],
   y_range: ranges[1],
   tools: ["pan", wheel],
-  lod_threshold: null,
+  // While it is dragged, a layer of more points than this is thinned.
+  lod_threshold: 8000,
   sizing_mode: "stretch_both",
   toolbar_location: null,
   outline_line_color: null,

@@ -55,10 +55,10 @@ def tile_server():
 def test_it_has_country_names_a_grid_and_a_true_scale_bar(opened):
     page = opened()
     assert {"Germany", "France"} < set(page.texts("#names span"))
-    assert {"50°N", "10°E"} < set(page.texts("#degrees span"))
-    assert 10 in layer(page, "grid", "x") and 50 in [
-        latitude for latitude, _ in drawn(page, "grid")
-    ]
+    meridian = page.texts(".meridian").index("10°E") + 1
+    assert "50°N" in page.texts(".parallel")
+    left = page.box(f"#degrees > :nth-child({meridian})")["left"]
+    assert left == pytest.approx(on_screen(page, 50, 10)[0], abs=1)
     kilometres = float(page.text("#scale").removesuffix(" km"))
     degree = on_screen(page, 50, 11)[0] - on_screen(page, 50, 10)[0]
     assert page.box("#scale")["width"] / degree * 71.47 == pytest.approx(kilometres, rel=0.01)

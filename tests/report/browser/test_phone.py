@@ -70,3 +70,12 @@ def test_a_sideways_swipe_pans_the_map(opened):
     left = in_view(page)[0][0]
     swipe(page, "#plot", -120, 0)
     assert in_view(page)[0][0] > left + width_in_view(page) / 5
+
+
+def test_a_finger_on_the_thumb_moves_the_threshold(opened):
+    page = opened(size=PHONE)
+    page.value("document.getElementById('scores').scrollIntoView()")
+    page.settle()
+    x, y = page.box("#histogram hr")["x"], page.middle("#threshold")[1]
+    page.point(*((x + 20 * at, y) for at in range(6)), kind="touch")
+    assert float(page.text("#rule").split()[-1]) > 5
