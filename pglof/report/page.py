@@ -25,8 +25,8 @@ _LIBRARY = ("bokeh.min.js", "bokeh-api.min.js")
 _SCRIPTS = (
     *("text", "data", "marks", "state", "filter", "colors", "positions", "viewport", "countries"),
     *("streets", "graticule", "layers", "chosen", "pointing", "picture", "header", "controls"),
-    *("histogram", "fields", "sorting", "table", "detail", "explanation", "csv", "sql", "actions"),
-    "main",
+    *("slider", "histogram", "fields", "sorting", "table", "detail", "explanation", "csv", "sql"),
+    *("actions", "main"),
 )
 
 

@@ -143,3 +143,11 @@ def test_only_rows_that_can_be_updated_get_an_update(client, load_sites, content
     accept(client.connection, found, [found.by_key["401"]])
     assert problems(client, None, query=query, accepted="accepted") == ["missing"]
     assert repair(client.connection, contents(client, "plain")) == [1, 1]
+
+
+def test_a_source_called_accepted_is_not_inserted_into(client, load_sites, contents):
+    load_sites(client.connection)
+    client.sql("ALTER TABLE sites RENAME TO accepted")
+    found = contents(client, "accepted")
+    accept(client.connection, found, [row for row in found.rows if row.problem])
+    assert problems(client, "accepted", accepted="accepted_rows") == []

@@ -32,7 +32,7 @@ def chromium(downloads):
     for flag in ["headless", "disable-gpu", *quiet, *["no-sandbox"] * (os.geteuid() == 0)]:
         options.add_argument(f"--{flag}")
     options.add_experimental_option("prefs", {"download.default_directory": str(downloads)})
-    options.enable_bidi = True
+    options.enable_bidi, options.unhandled_prompt_behavior = True, "ignore"
     return webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver")))
 
 
@@ -50,7 +50,7 @@ def firefox(downloads, cache):
     options.set_preference("browser.download.alwaysOpenPanel", False)
     # Headless, it would otherwise say that it has no mouse.
     options.set_preference("ui.primaryPointerCapabilities", 6)
-    options.enable_bidi = True
+    options.enable_bidi, options.unhandled_prompt_behavior = True, "ignore"
     return webdriver.Firefox(options, webdriver.FirefoxService(str(program)))
 
 

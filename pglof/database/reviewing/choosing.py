@@ -18,8 +18,8 @@ FAILING, FLAGGED, HIGHEST, UNSCORED, SAMPLE = 20_000, 20_000, 5000, 1000, 20_000
 _CONTEXT = 8000
 # How many rows stand for each group and region, and for a region that a row is far from.
 _OF_EACH, _OF_BLAMED = 3, 40
-# How many fixes are shown on each side of a jump.
-_BESIDE = 12
+# How many fixes are shown on each side of a jump, and beside all jumps together.
+_BESIDE, _FIXES = 12, 60_000
 
 
 class Choice(NamedTuple):
@@ -47,8 +47,10 @@ def choose(ledger: Ledger, top: int, share: float) -> Choice:
 
     sample = np.random.default_rng(0).choice(count, min(count, int(SAMPLE * share)), replace=False)
     context = [_few_of_each(facet.cells, _OF_EACH, flagged) for facet in ledger.facets]
-    context += [*_regions_blamed(ledger, failures), _fixes_beside(ledger, failing)]
-    context = [rows[: int(_CONTEXT * share)] for rows in context]
+    context = [
+        rows[: int(_CONTEXT * share)] for rows in context + _regions_blamed(ledger, failures)
+    ]
+    context.append(_fixes_beside(ledger, failing)[: int(_FIXES * share)])
     return Choice(distinct(failing, flagged, highest, unscored, sample, *context), explained)
 
 
@@ -65,13 +67,13 @@ def _evenly_by_problem(ledger: Ledger) -> Ints:
 
 
 def _few_of_each(cells: Index, each: int, rows: Ints, only_theirs: bool = False) -> Ints:
-    """Rows spread evenly over each cell. The cells of the `rows` come first."""
+    """Rows spread evenly over each cell, with fewer of many. The cells of the `rows` come first."""
     count = int(cells.max(initial=0)) + 2
     order, bounds = grouped(cells + np.int32(1), count)
     wanted = np.concatenate([cells[rows] + 1, np.arange(0 if only_theirs else count)])
     wanted = _once_each(wanted)[:_CONTEXT]
     sizes = np.diff(bounds)[wanted]
-    counts = np.minimum(sizes, each)
+    counts = np.minimum(sizes, np.clip(_CONTEXT // max(len(wanted), 1), _OF_EACH, each))
     within = spans(np.zeros_like(counts), counts) * sizes.repeat(counts) // counts.repeat(counts)
     chosen: Ints = bounds[wanted].repeat(counts) + within
     return order[chosen].astype(np.int64)
@@ -89,11 +91,12 @@ def _regions_blamed(ledger: Ledger, failures: Ints) -> list[Ints]:
 
 
 def _fixes_beside(ledger: Ledger, failing: Ints) -> Ints:
-    """The fixes before and after each failing one, but for a baseline's."""
+    """The fixes before and after each failing one, nearest first, but for a baseline's."""
     if ledger.tracks is None:
         return np.empty(0, np.int64)
     order, places = ledger.tracks.rows, places_in_tracks(ledger)[failing]
-    around = (places[places >= 0, None] + np.arange(-_BESIDE, _BESIDE + 1)).ravel()
+    steps = sorted(range(-_BESIDE, _BESIDE + 1), key=abs)
+    around = np.add.outer(steps, places[places >= 0]).ravel()
     rows = _once_each(order.take(around, mode="clip").astype(np.int64))
     return rows[rows < len(ledger.lof)]
 

@@ -13,8 +13,7 @@ from pglof.spec.quoting import quoted, script_literal
 from pglof.spec.wording import as_sql
 from pglof.tabular.tables import shared_columns
 
-# The table of accepted rows that is made, unless the caller names one.
-_ACCEPTED = "accepted"
+# In the result of pg_relation_is_updatable.
 _UPDATE_BIT = 4
 
 
@@ -23,7 +22,8 @@ def settling(ledger: Ledger, call: Check) -> dict[str, str | None]:
     source, relation = ledger.source, ledger.source.relation
     origin, create = _origin(ledger), None
     if call.accepted is None:
-        pairs, table = [(column, column) for column in ledger.shown.identifying], _ACCEPTED
+        table = "accepted_rows" if relation.name == "accepted" else "accepted"
+        pairs = [(column, column) for column in ledger.shown.identifying]
         selected = f"SELECT {_names(ledger.shown.identifying)} FROM {origin}"
         create = f"CREATE TABLE IF NOT EXISTS {table} AS {selected} WITH NO DATA;"
     else:
@@ -52,7 +52,8 @@ def explaining(ledger: Ledger, call: Check, view: str | None) -> dict[str, str |
     if ledger.among is None or call.baseline is not None:
         return None
     origin = f"query => {as_sql(call.query)}" if call.query else script_literal(source.relation.sql)
-    options = source.options if call.source != source.relation.oid and call.source else call.options
+    # A stale view's table has the report's scores only under the view's options.
+    options = call.options if call.source in (None, source.relation.oid) else source.options
     if view:
         origin, options = script_literal(view), call.options
     key = source.key
@@ -60,7 +61,8 @@ def explaining(ledger: Ledger, call: Check, view: str | None) -> dict[str, str |
         key = key.held_in([quoted(column.name) for column in key.columns])
     scored = [*source.coordinates.columns, *source.partition]
     scored = list(dict.fromkeys(scored + (source.values.columns if source.values else [])))
-    is_unique = not key.is_made_up and ledger.keys.repeated() is None
+    is_primary = source.key.columns == source.relation.primary_key
+    is_unique = is_primary or (not key.is_made_up and ledger.keys.repeated() is None)
     return {
         "origin": origin if is_unique or ledger.count_all else None,
         "arguments": _arguments(options),

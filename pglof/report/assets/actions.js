@@ -19,7 +19,7 @@ function drawActions(listed, count) {
       textContent: label(whole(some.length)),
       onclick,
     });
-  const open = listed().filter((row) => row.problem && !marks.has(row));
+  const open = listed().filter(isOpen);
   const [mendable, marked] = [open.filter(hasUpdate), listed().filter((row) => marks.has(row))];
   offer(
     "accept-all",

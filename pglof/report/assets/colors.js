@@ -4,7 +4,8 @@ const INK = "#1c2733";
 const [FAILS, SETTLED, NO_SCORE, LEFT_OUT] = ["#c2185b", "#1b8a5a", "#8d959d", "#d9dee3"];
 const SHADES = ["#7fa8cc", "#f2b632", "#e8862a", "#b8561a", "#6b3410"];
 
-// The scores over which each warmer shade starts. Under contamination, groups have no one threshold.
+// The scores over which each warmer shade starts. Under contamination, they go by the default
+// threshold, as the groups have no cut-off in common.
 function shadeStarts() {
   const cut = threshold();
   if (data.scoring.isProbability)

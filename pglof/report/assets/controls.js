@@ -47,7 +47,8 @@ function drawControls() {
     for (const [show, chip] of chips) {
       const { label, isAlways, needsRows } = SHOWS.get(show);
       const count = needsRows && !marks.size && show !== state.show ? 0 : total(countable(show));
-      chip.replaceChildren(`${label()} `, element("strong", {}, whole(count)));
+      const text = show === "unusual" ? `${label} ${unusualText()}` : label;
+      chip.replaceChildren(`${text} `, element("strong", {}, whole(count)));
       Object.assign(chip, {
         hidden: !(count || isAlways || show === state.show),
         ariaPressed: String(show === state.show),

@@ -24,7 +24,7 @@ function outlines() {
   return { xs, ys };
 }
 
-// Each name goes on the most central of its spots that is in view, unless a larger country's is there.
+// Each name goes on the most central of its spots that is in view, if no larger one is there.
 function nameLabels() {
   const [width, height] = frameSize();
   const [labels, taken] = [[], []];

@@ -43,7 +43,7 @@ for (const detail of data.details) {
   rows[detail.row].detail = { ...detail, neighbors };
 }
 
-// Each entry stands for `count` rows, and is filtered as a row is. Its score is the top of its band.
+// Each entry stands for `count` rows, and is filtered as a row is. Its score is its band's top.
 const tally = data.tally.map(([count, problem, band, flagged, ...facets]) => ({
   count,
   flagged,
@@ -56,7 +56,7 @@ const total = (some) => some.reduce((sum, each) => sum + each.count, 0);
 const isScored = (each) => !Number.isNaN(each.lof);
 const titleOf = (row) => row.name ?? visible(row.key);
 
-// The failures that say most come first, and the rows that pass last. Then they go by falling score.
+// The failures that say most come first, and the rows that pass last. Then they go by score.
 const LAST = ["outlier", "pile", "missing", "too_few_points", null];
 const lateness = (row) => (row.failure?.repair ? -2 : LAST.indexOf(row.problem));
 const scoreOf = (row) => (isScored(row) ? Math.min(row.lof, Number.MAX_VALUE) : -1);

@@ -25,7 +25,7 @@ function heading(row, step) {
   return element(
     "div",
     { className: "bar" },
-    element("h2", { ariaLive: "polite" }, row.name && userText(row.name), row.name && " ", key),
+    element("h2", {}, row.name && userText(row.name), row.name && " ", key),
     element(
       "div",
       { className: "buttons" },
@@ -76,11 +76,11 @@ function verdict(row) {
 }
 
 function keyToMap(row) {
-  const { repair, depth } = row.failure;
+  const { repair } = row.failure;
   return [
-    row.problem === "jump" && "The blue line is its track.",
+    layers.track.data.x.length > 1 && "The blue line is its track.",
     repair && `The repair lands in the green ring, at (${repair.map(coordinateText).join(", ")}).`,
-    depth && "The purple dots are of its region.",
+    layers.region.data.x.length && "The purple dots are of its region.",
   ]
     .filter(Boolean)
     .join(" ");

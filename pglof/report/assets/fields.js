@@ -1,4 +1,5 @@
-// What is told of a row, in the table, the panel and the CSV. `value` gives a text, a number or null.
+// What is told of a row, in the table, the panel and the CSV.
+// A field's `value` gives a text, a number or null.
 
 const textField = (title, value, more) => ({
   title,

@@ -8,37 +8,26 @@ const unusualText = () =>
     ? `in the top ${rounded(100 * data.scoring.contamination, 6)}%`
     : `over ${threshold()}`;
 
-// `needsRows` is for what the tally does not know. `isAlways` offers it even where no row fits.
-const SHOWS = new Map([
-  ["all", { label: () => "All", fits: () => true, isAlways: true }],
-  ...(data.problems
-    ? [
-        [
-          "failing",
-          { label: () => "Failing", fits: (each) => each.problem, isProblem: true, isAlways: true },
-        ],
-        ...data.problems.map((name) => [
-          name,
-          { label: () => name, fits: (each) => each.problem === name, isProblem: true },
-        ]),
-      ]
-    : []),
-  ...(data.scoring
-    ? [
-        ["unusual", { label: () => `Score ${unusualText()}`, fits: isUnusual, isAlways: true }],
-        ["unscored", { label: () => "No score", fits: (each) => !isScored(each) }],
-      ]
-    : []),
-  [
-    "open",
-    {
-      label: () => "Still to settle",
-      fits: (row) => row.problem && !marks.has(row),
-      needsRows: true,
-    },
-  ],
-  ["marked", { label: () => "Marked", fits: (row) => marks.has(row), needsRows: true }],
-]);
+// Which rows can be asked for. One that `isAlways` offered stays even where no row fits.
+const SHOWS = new Map();
+const offerShow = (show, label, fits, more) => SHOWS.set(show, { label, fits, ...more });
+const fails = (each) => Boolean(each.problem);
+const has = (problem) => (each) => each.problem === problem;
+const isUnscored = (each) => !isScored(each);
+const isOpen = (row) => fails(row) && !marks.has(row);
+
+offerShow("all", "All", () => true, { isAlways: true });
+if (data.problems) {
+  offerShow("failing", "Failing", fails, { isAlways: true, isProblem: true });
+  for (const name of data.problems) offerShow(name, name, has(name), { isProblem: true });
+}
+if (data.scoring) {
+  offerShow("unusual", "Score", isUnusual, { isAlways: true });
+  offerShow("unscored", "No score", isUnscored);
+}
+// The tally knows nothing of marks.
+offerShow("open", "Still to settle", isOpen, { needsRows: true });
+offerShow("marked", "Marked", (row) => marks.has(row), { needsRows: true });
 
 // Letter case and accents make no difference to a search.
 const folded = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase();

@@ -8,7 +8,7 @@ function describeReport() {
 }
 
 function warnings() {
-  const [failing, held] = [tally, rows].map((some) => total(some.filter((each) => each.problem)));
+  const [failing, held] = [tally, rows].map((some) => total(some.filter(fails)));
   return [
     ...data.warnings,
     !tally.length && "The source has no rows.",
@@ -28,9 +28,9 @@ function drawHeader(counts) {
     );
   byId("totals").replaceChildren(
     ...[
-      data.problems && figure("failing", "fail the check", (each) => each.problem),
+      data.problems && figure("failing", "fail the check", fails),
       data.scoring && figure("unusual", `score ${unusualText()}`, isUnusual),
-      data.scoring && figure("unscored", "have no score", (each) => !isScored(each)),
+      data.scoring && figure("unscored", "have no score", isUnscored),
       figure(
         "rows",
         total(counts) < total(tally) ? `of ${counted(total(tally), "row")}` : "rows",

@@ -33,9 +33,9 @@ onChange = (changes, approach) => {
     if (isRefiltered) picture.showMost();
   }
   const row = state.row ?? table.listed()[0];
+  picture.choose(row, approach || (isRefiltered && table.listed().length === 1));
   showDetail(row, table.step);
   table.choose(row);
-  picture.choose(row, approach || (isRefiltered && table.listed().length === 1));
 };
 
 function followUrl() {

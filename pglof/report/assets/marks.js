@@ -1,4 +1,4 @@
-// The reader's decisions, which the browser keeps. They outlive the file, while a row stays as it is.
+// The reader's decisions, which the browser keeps. They last as long as a row stays as it is.
 
 const [ACCEPT, REPAIR] = ["accept", "repair"];
 const marks = new Map();

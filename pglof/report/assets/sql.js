@@ -1,4 +1,4 @@
-// The SQL that the page offers. Every name, value and condition in it was quoted when the file was written.
+// The SQL that the page offers. Its names and conditions were quoted when the file was written.
 
 // One statement takes up to so many rows' conditions.
 const CONDITIONS = 100;

@@ -3,6 +3,8 @@
 const cell = (content, isNumber) => element("td", { className: isNumber ? "number" : "" }, content);
 // So many more are kept ready above and below.
 const SPARE_ROWS = 20;
+const DECIDING_KEYS = { a: ACCEPT, r: REPAIR };
+
 // `onPick` is told of a row that is clicked or tapped.
 function drawTable(onPick) {
   const fields = [
@@ -13,13 +15,7 @@ function drawTable(onPick) {
     ...FIELDS.score,
     ...facts,
   ];
-  const [
-    pane,
-    {
-      tHead,
-      tBodies: [body],
-    },
-  ] = [byId("pane"), byId("table")];
+  const [pane, tHead, body] = [byId("pane"), byId("table").tHead, byId("table").tBodies[0]];
   const rowHeight = () => parseFloat(getComputedStyle(pane).getPropertyValue("--row"));
   const rowsInSight = () =>
     Math.max(Math.floor((pane.clientHeight - tHead.offsetHeight) / rowHeight()), 1);
@@ -71,12 +67,8 @@ function drawTable(onPick) {
 
   function keepFilled() {
     const [first, count, height] = painted;
-    if (
-      Math.abs(firstInSight() - first) > SPARE_ROWS / 2 ||
-      count !== rowsInSight() ||
-      height !== rowHeight()
-    )
-      paint();
+    const isResized = count !== rowsInSight() || height !== rowHeight();
+    if (isResized || Math.abs(firstInSight() - first) > SPARE_ROWS / 2) paint();
   }
 
   function show(some) {
@@ -90,11 +82,10 @@ function drawTable(onPick) {
       field,
       isFalling: order?.field === field ? !order.isFalling : field === FIELDS.score[0],
     };
-    heads.forEach(
-      (head, at) =>
-        (head.ariaSort =
-          fields[at] !== field ? null : order.isFalling ? "descending" : "ascending"),
-    );
+    for (const head of heads) head.ariaSort = null;
+    heads[fields.indexOf(field)].ariaSort = order.isFalling ? "descending" : "ascending";
+    // The row in the panel stays there, though it may no longer be the first.
+    state.row ??= current ?? null;
     pane.scrollTop = 0;
     show(given);
   }
@@ -104,7 +95,7 @@ function drawTable(onPick) {
 
   function settle(decision) {
     const next = after(1);
-    toggleMark(current, decision);
+    mark([current], decision);
     change({ row: next }, true);
   }
 
@@ -121,18 +112,12 @@ function drawTable(onPick) {
       End: Infinity,
       Enter: 0,
     }[event.key];
-    const decision = listed.includes(current) && { a: ACCEPT, r: REPAIR }[event.key.toLowerCase()];
-    if (
-      event.target !== pane ||
-      event.ctrlKey ||
-      event.metaKey ||
-      event.altKey ||
-      (count === undefined && !decision)
-    )
-      return;
-    event.preventDefault();
-    if (decision) settle(decision);
-    else step(count);
+    if (event.target !== pane || hasModifier(event)) return;
+    const decision = DECIDING_KEYS[event.key.toLowerCase()];
+    if (decision || count !== undefined) event.preventDefault();
+    // A key that is held down must not decide rows that nobody has seen.
+    if (decision && !event.repeat && listed.includes(current)) settle(decision);
+    if (count !== undefined) step(count);
   };
 
   return {

@@ -16,6 +16,8 @@ function styled(made, style) {
 const button = (onclick, properties, ...children) =>
   element("button", { onclick, ...properties }, ...children);
 
+const hasModifier = (event) => event.ctrlKey || event.metaKey || event.altKey;
+
 // A user's text. Quotes show that it is empty, or has spaces at its ends.
 const visible = (text) => (text === null ? "NULL" : /^$|^\s|\s$/.test(text) ? `"${text}"` : text);
 const userText = (text) =>

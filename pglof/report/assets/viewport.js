@@ -103,7 +103,7 @@ async function showFigure(onMove) {
   byId("zoom-in").onclick = MAP_KEYS["+"];
   byId("zoom-out").onclick = MAP_KEYS["-"];
   byId("canvas").onkeydown = (event) => {
-    if (!MAP_KEYS[event.key] || event.ctrlKey || event.metaKey || event.altKey) return;
+    if (!MAP_KEYS[event.key] || hasModifier(event)) return;
     event.preventDefault();
     MAP_KEYS[event.key]();
   };

@@ -90,6 +90,19 @@ def test_the_offered_call_explains_the_row(opened, db, key, options):
     )
 
 
+@pytest.mark.parametrize("is_stale", [False, True])
+def test_the_offered_call_has_a_tracked_views_options(opened, db, is_stale):
+    db.execute("SELECT lof_track('sites', 3)")
+    if is_stale:
+        db.execute("UPDATE sites SET lat = 47 WHERE id = 9")
+    page = opened("sites_lof", top=1, fragment="#row=9")
+    lof = db.execute(page.text("#detail code")).fetchone()[0]
+    assert (page.text("#facts dd"), "sites_lof" in page.text("code")) == (
+        f"{lof:.2f}",
+        not is_stale,
+    )
+
+
 def test_the_table_sorts(opened):
     page = opened()
     page.click("#table th:first-child button")

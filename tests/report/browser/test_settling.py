@@ -1,6 +1,7 @@
 """Marking rows, and handing them on as CSV and SQL."""
 
 import csv
+import re
 import subprocess
 
 import pytest
@@ -74,13 +75,17 @@ def test_marks_survive_a_reload_and_a_new_report_until_the_row_moves(opened, db)
     page.press("r", "a", "a")
     page.reload()
     assert column(page, "decision")[:4] == ["repair", "accepted", "accepted", ""]
-    assert "402" not in page.value("JSON.stringify(localStorage)").split()
+    stored = page.value("Object.keys(localStorage)")
+    assert len(stored) == 3 and all(re.fullmatch(r"pglof( \w+-\w+){2}", name) for name in stored)
     db.execute("UPDATE sites SET lon = 31 WHERE id = 402")
     page = opened()
     assert column(page, "decision")[:4] == ["repair", "accepted", "", ""]
     page.click("#repair")
     page.reload()
     assert column(page, "decision")[:2] == ["", "accepted"]
+    page.one("#unmark-all").click()
+    page.driver.switch_to.alert.dismiss()
+    assert column(page, "decision")[1] == "accepted"
     db.execute("CREATE TABLE other AS TABLE sites")
     assert not any(column(opened("other"), "decision"))
 
