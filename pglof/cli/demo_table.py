@@ -12,7 +12,6 @@ from pglof.spec.errors import DUPLICATE_OBJECT, LofError
 CREDIT = "Places from GeoNames (geonames.org), CC BY 4.0"
 SMALLEST_POPULATION = 500
 STRAY = (0, "A stray point", 47.0, -7.5)  # In the Bay of Biscay. No GeoNames id is 0.
-_PARIS = 2988507
 _MARK = "Made by pglof demo."
 
 
@@ -27,7 +26,7 @@ _FLIP_LONGITUDE = Mistake("sign of the longitude flipped", lambda lat, lon: (lat
 _ZEROS = Mistake("geocoded to (0, 0)", lambda lat, lon: (0.0, 0.0))
 _NAMESAKE = Mistake("geocoded to Paris, Texas", lambda lat, lon: (33.66, -95.56))
 MISTAKES = {
-    _PARIS: _NAMESAKE,
+    2988507: _NAMESAKE,  # Paris
     2267057: _FLIP_LATITUDE,  # Lisbon
     2147714: _FLIP_LATITUDE,  # Sydney
     2867714: _FLIP_LONGITUDE,  # Munich
@@ -63,11 +62,10 @@ def load(connection: psycopg.Connection[Any]) -> None:
 
 
 def reset(connection: psycopg.Connection[Any]) -> None:
-    """Undo what an earlier tour added, and plant the one mistake that it may have lacked."""
+    """Undo what an earlier tour added, and any repair of a planted mistake."""
     connection.execute("DELETE FROM sites WHERE id = %s AND name = %s", STRAY[:2])
-    connection.execute(
-        "UPDATE sites SET (lat, lon) = (%s, %s) WHERE id = %s", [*_NAMESAKE.make(0, 0), _PARIS]
-    )
+    planted = [(lat, lon, key) for key, _, _, lat, lon in _places() if key in MISTAKES]
+    connection.cursor().executemany("UPDATE sites SET (lat, lon) = (%s, %s) WHERE id = %s", planted)
 
 
 def _places() -> Iterator[tuple[int, str, str, float, float]]:

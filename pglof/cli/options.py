@@ -94,5 +94,5 @@ with_option = click.option(
     multiple=True,
     callback=_joined,
     metavar="A,B",
-    help="Add these columns of the source (for a reader, its name; empty: none).",
+    help="Add these columns of the source (a terminal or a report: its name; empty: none).",
 )

@@ -22,6 +22,7 @@ def test_the_tour_can_be_taken_twice(client, tmp_path, monkeypatch, capsys):
         assert "<html" in report.read_text()
         stray = client.sql("SELECT is_outlier FROM sites_lof WHERE id = 0").fetchall()
         assert stray == [(True,)]
+        client.sql("UPDATE sites SET lat = -lat WHERE name = 'Lisbon'")
 
 
 def test_a_users_own_sites_are_left_alone(client, tmp_path):

@@ -77,9 +77,12 @@ function verdict(row) {
 
 function keyToMap(row) {
   const { repair } = row.failure;
+  // Any other hint has the repair in it.
+  const where =
+    repair && row.problem === "jump" ? `, at (${repair.map(coordinateText).join(", ")})` : "";
   return [
     layers.track.data.x.length > 1 && "The blue line is its track.",
-    repair && `The repair lands in the green ring, at (${repair.map(coordinateText).join(", ")}).`,
+    repair && `The repair lands in the green ring${where}.`,
     layers.region.data.x.length && "The purple dots are of its region.",
   ]
     .filter(Boolean)

@@ -56,7 +56,7 @@ function decisionsSql() {
     ...part(
       accepted,
       comment(
-        `${counted(accepted.length, "row")} to accept. Pass ${table} to the check as accepted.`,
+        `${counted(accepted.length, "row")} to accept. Give later checks accepted => '${table}'.`,
       ),
       create,
       ...statements(accept, accepted, "ON CONFLICT DO NOTHING"),
