@@ -312,10 +312,12 @@ def test_a_stale_view_is_scored_as_its_table_is_now(client, load_sites, contents
     assert found.by_key["401"].lof < 2
 
 
-def test_a_read_only_role_can_report(server, db, role, load_sites, name_sites, contents):
+def test_a_read_only_role_can_report(
+    server, db, role, load_sites, name_sites, contents, without_check
+):
     load_sites(db)
     name_sites(db)
-    db.execute("SELECT lof_track('sites')")
+    db.execute("SELECT lof_track('sites', contamination => 0.01)")
     name = role().info.user
     db.execute(f"GRANT SELECT (id, lat, lon) ON sites TO {name}")
     db.execute(f"ALTER ROLE {name} SET default_transaction_read_only = on")
@@ -323,6 +325,8 @@ def test_a_read_only_role_can_report(server, db, role, load_sites, name_sites, c
         for source in ("sites", "sites_lof"):
             found = contents(client, source)
             assert (found.by_key["402"].problem, found.texts, found.facets) == ("outlier", [], [])
+        without_check()
+        assert sum(row.flagged for row in contents(client, "sites_lof").rows) == 4
 
 
 def test_long_keys_make_for_fewer_rows_rather_than_a_larger_file(dsn, db, contents, path):

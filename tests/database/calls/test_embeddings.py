@@ -8,12 +8,15 @@ import sqlalchemy as sa
 import pglof
 from pglof.sqlalchemy import lof_predict
 from tests import oracle
+from tests.support.servers import PG_VERSION
 from tests.support.smoke import value
 from tests.support.tables import assert_equals_fresh, by_id
 
 pytestmark = pytest.mark.postgis
 # Sixteenths are exact in every type, halfvec included.
 VECTORS = np.random.default_rng(0).integers(-99, 99, (120, 40)) / 16
+# The pgvector that conda-forge has for PostgreSQL 15 is older than halfvec.
+TYPES = ["vector", "halfvec"] if PG_VERSION > 15 else ["vector"]
 
 
 def load_docs(connection, type_="vector(40)", vectors=VECTORS):
@@ -26,7 +29,7 @@ def load_docs(connection, type_="vector(40)", vectors=VECTORS):
 
 
 @pytest.mark.parametrize(
-    "type_", ["vector(40)", "vector", "halfvec(40)", "halfvec", "real[]", "float8[]", "numeric[]"]
+    "type_", [*TYPES, *(f"{name}(40)" for name in TYPES), "real[]", "float8[]", "numeric[]"]
 )
 def test_every_type_of_vector_scores_alike(client, type_):
     load_docs(client.connection, type_)
@@ -82,8 +85,8 @@ def test_lof_predict_takes_a_vector_with_no_cast(db):
     for point in points:
         query = f"SELECT lof_predict('docs_lof', {point}) FROM docs WHERE id = 1"
         assert value(db, query) == pytest.approx(expected, 1e-6), point
-    named = "lof_predict(query => 'TABLE docs', point => embedding::halfvec, metric => 'cosine')"
-    assert value(db, f"SELECT {named} FROM docs LIMIT 1") > 0
+    named = f"query => 'TABLE docs', point => embedding::{TYPES[-1]}, metric => 'cosine'"
+    assert value(db, f"SELECT lof_predict({named}) FROM docs LIMIT 1") > 0
     assert db.execute(
         "SELECT lof_predict('docs', NULL), lof_predict('docs', NULL::vector)"
     ).fetchone() == (None, None)
@@ -125,7 +128,7 @@ def test_an_explanation_names_the_column_that_matters(client, source):
     assert found["summary"].endswith(". Its bedrooms is 33; theirs is 3.")
 
 
-@pytest.mark.parametrize("type_", ["vector(3)", "vector", "halfvec(3)"])
+@pytest.mark.parametrize("type_", ["vector", *(f"{name}(3)" for name in TYPES)])
 @pytest.mark.parametrize("limit", ["1GB", "1MB"])
 def test_stored_vectors_are_the_sources_to_the_bit(client, type_, limit):
     vectors = np.random.default_rng(2).normal(size=(5000, 3))
