@@ -190,6 +190,19 @@ def test_past_the_memory_limit_a_tracked_view_still_gives_a_report(client, conte
         contents(client, "sites")
 
 
+def test_a_table_with_no_room_for_its_check_is_still_scored(
+    client, load_sites, contents, without_check
+):
+    load_sites(client.connection)
+    without_check()
+    found = contents(client, "sites", with_columns=["kind"])
+    assert (found.problems, found.warnings) == (
+        None,
+        ["This report has no check: it needs too much."],
+    )
+    assert (found.by_key["401"].flagged, found.by_key["401"].texts) == (1, {"kind": "a"})
+
+
 def test_accepted_and_ignored_rows_pass(client, load_sites, contents):
     load_sites(client.connection)
     client.sql("CREATE TABLE seen AS SELECT * FROM sites WHERE id = 402")

@@ -42,7 +42,7 @@ MINE_IN_SERVER = {
     "on_lof_tune": "SELECT * FROM lof_tune('sites', '{3,4}', '{0.1}')",
     "far": "SELECT id, lat + 10 * id AS lat, lon FROM sites WHERE id <= 3",
     "on_lof_check": "SELECT * FROM lof_check('far', baseline => 'sites_lof')",
-    "on_lof_explain": "SELECT summary FROM lof_explain('sites_lof', 7)",
+    "on_lof_explain": "SELECT lof, left(summary, 20), neighbors FROM lof_explain('sites_lof', 7)",
     "on_lof_predict": "SELECT lof_predict('spots_lof', '{45,5}', partition => '{a}')",
     "on_lof_predict_all": "SELECT * FROM lof_predict_all('sites_lof', 'parted')",
 }
