@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pglof.database.reviewing.assignments import assignments
-from pglof.database.reviewing.choosing import places_in_tracks
 from pglof.database.reviewing.ledger import Ledger
 from pglof.database.scored.scored_source import Picked
 from pglof.report.projection import Projection
@@ -85,7 +84,7 @@ def _basics(
 
 def _steps(ledger: Ledger, places: Ints) -> list[int]:
     """Numbers that are consecutive just where fixes follow each other on one track, or -1."""
-    steps = places_in_tracks(ledger)[places]
+    steps = ledger.places_in_tracks[places]
     if ledger.tracks is not None:
         steps[steps >= 0] += ledger.tracks.things[steps[steps >= 0]]
     return list(steps.tolist())

@@ -16,7 +16,7 @@ from pglof.engine.checking import atlas
 from pglof.engine.checking.atlas import Sites
 from pglof.engine.checking.evidence import TrustedRows
 from pglof.engine.checking.judge import fit_for_check
-from pglof.engine.runtime.indexing import offsets, spans
+from pglof.engine.runtime.indexing import offsets, spread
 from pglof.engine.runtime.kernels import Index
 from pglof.engine.runtime.resources import resources
 from pglof.engine.scoring.baseline import Baseline
@@ -78,8 +78,7 @@ def _sampled(tiles: Tiles, is_needed: bool) -> Sites:
     most = max(_SAMPLE // max(len(sizes), 1), _SAMPLE_OF_GROUP)
     counts = np.minimum(sizes, most)
     groups = np.repeat(np.arange(len(sizes)), counts)
-    within = spans(np.zeros_like(counts), counts) * sizes[groups] // counts[groups]
-    chosen, bounds = offsets(sizes)[groups] + within, offsets(window.slots[order])
+    chosen, bounds = spread(offsets(sizes)[:-1], sizes, counts), offsets(window.slots[order])
     tile = np.searchsorted(bounds, chosen, "right") - 1
     addresses = (window.tiles[order[tile]] << SLOT_BITS) + chosen - bounds[tile]
     points, copies = tiles.gather(addresses, Part.POINTS, Part.COPIES)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pglof.database.reviewing.ledger import Ledger
-from pglof.engine.runtime.indexing import distinct, grouped, spans
+from pglof.engine.runtime.indexing import distinct, grouped, spans, spread
 from pglof.engine.runtime.kernels import Index, Ints
 from pglof.engine.scoring.ranking import most_outlying_first
 
@@ -74,9 +74,7 @@ def _few_of_each(cells: Index, each: int, rows: Ints, only_theirs: bool = False)
     wanted = _once_each(wanted)[:_CONTEXT]
     sizes = np.diff(bounds)[wanted]
     counts = np.minimum(sizes, np.clip(_CONTEXT // max(len(wanted), 1), _OF_EACH, each))
-    within = spans(np.zeros_like(counts), counts) * sizes.repeat(counts) // counts.repeat(counts)
-    chosen: Ints = bounds[wanted].repeat(counts) + within
-    return order[chosen].astype(np.int64)
+    return order[spread(bounds[wanted], sizes, counts)].astype(np.int64)
 
 
 def _regions_blamed(ledger: Ledger, failures: Ints) -> list[Ints]:
@@ -94,17 +92,8 @@ def _fixes_beside(ledger: Ledger, failing: Ints) -> Ints:
     """The fixes before and after each failing one, nearest first, but for a baseline's."""
     if ledger.tracks is None:
         return np.empty(0, np.int64)
-    order, places = ledger.tracks.rows, places_in_tracks(ledger)[failing]
+    order, places = ledger.tracks.rows, ledger.places_in_tracks[failing]
     steps = sorted(range(-_BESIDE, _BESIDE + 1), key=abs)
     around = np.add.outer(steps, places[places >= 0]).ravel()
     rows = _once_each(order.take(around, mode="clip").astype(np.int64))
     return rows[rows < len(ledger.lof)]
-
-
-def places_in_tracks(ledger: Ledger) -> Ints:
-    """Where each row is among the fixes, by thing and then by time; or -1."""
-    places = np.full(len(ledger.lof), -1)
-    if ledger.tracks is not None:
-        own = np.flatnonzero(ledger.tracks.rows < len(places))
-        places[ledger.tracks.rows[own]] = own
-    return places

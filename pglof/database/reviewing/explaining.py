@@ -62,8 +62,10 @@ def _rows_at(
 ) -> tuple[Ints, Picked]:
     """A row at each location, as an outsider unless the excerpt has it."""
     picked, count = among.rows_at(locations), len(ledger.lof)
+    if is_new:
+        return count + np.arange(len(locations)), picked
     # A key may be shared, so the score goes with it.
     ours = zip(ledger.keys.tolist(), ledger.lof.tolist(), strict=True)
-    known = {} if is_new else {name: at for at, name in enumerate(ours)}
+    known = {name: at for at, name in enumerate(ours)}
     names = zip(picked.keys, picked.lof.tolist(), strict=True)
     return np.array([known.get(name, count + at) for at, name in enumerate(names)], int), picked

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -69,7 +70,7 @@ class Ledger:
     # For an excerpt, this counts all the rows, given the bounds of the bands of scores.
     count_all: Callable[[Floats], Tally] | None = None
 
-    @property
+    @cached_property
     def facets(self) -> list[Facet]:
         """The groups come first, if there are any."""
         partition, rows = self.source.partition, self.rows
@@ -85,6 +86,15 @@ class Ledger:
         name = ", ".join(column.name for column in partition)
         return [Facet(name, rows.groups.astype(np.int64), spell, rows.groups), *self.regions]
 
+    @cached_property
+    def places_in_tracks(self) -> Ints:
+        """Where each row is among the fixes, by thing and then by time; or -1."""
+        places = np.full(len(self.lof), -1)
+        if self.tracks is not None:
+            own = np.flatnonzero(self.tracks.rows < len(places))
+            places[self.tracks.rows[own]] = own
+        return places
+
     def tally(self, stops: Floats) -> Tally:
         """A score's band is the number of these rising `stops` that it is over."""
         if self.count_all:
@@ -92,12 +102,9 @@ class Ledger:
         problems = np.full(len(self.lof), NONE)
         if self.failures:
             problems[self.failures.rows] = self.failures.problems
+        bands = np.where(np.isnan(self.lof), NONE, np.searchsorted(stops, self.lof))
         codes = [facet.codes for facet in self.facets]
-        return Tally.of(np.column_stack([problems, bands(self.lof, stops), self.flagged, *codes]))
-
-
-def bands(lof: Floats, stops: Floats) -> Ints:
-    return np.where(np.isnan(lof), NONE, np.searchsorted(stops, lof))
+        return Tally.of(np.column_stack([problems, bands, self.flagged, *codes]))
 
 
 def _or_null(text: str | None) -> str:

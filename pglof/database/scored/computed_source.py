@@ -36,5 +36,5 @@ class ComputedSource:
 
     def rows_at(self, locations: Ints) -> Picked:
         at = self._model.layout.first_rows()[locations]
-        rows, lof = self._rows.at(at), self._model.row_scores().lof[at]
-        return Picked(self._keys[at].tolist(), rows.coordinates, rows.groups, rows.labels, lof)
+        lof = self._model.row_scores().lof[at]
+        return Picked(self._keys[at].tolist(), self._rows.coordinates[at], lof)

@@ -12,12 +12,10 @@ from pglof.engine.scoring.baseline import Baseline
 
 
 class Picked(NamedTuple):
-    """Some of a source's rows. `groups` are places in `labels`."""
+    """Some of a source's rows."""
 
     keys: list[str | None]
     coordinates: Floats
-    groups: Index
-    labels: Labels
     lof: Floats
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -88,26 +88,21 @@ class StoredSource:
 
     def rows_at(self, locations: Ints) -> Picked:
         asked, parameters = unnested({"place": np.arange(len(locations)), "address": locations})
-        return self._pick(
-            f"SELECT r.* FROM {asked} AS u, LATERAL (SELECT * FROM {self.with_scores} AS r "
+        origin = (
+            f"(SELECT r.* FROM {asked} AS u, LATERAL (SELECT * FROM {self.with_scores} AS r "
             f"WHERE r.address = u.address ORDER BY {self._key.order} LIMIT 1) AS r "
-            "ORDER BY u.place",
-            *parameters,
+            f"ORDER BY u.place) AS r, LATERAL (SELECT {under_source_names(self.source)}) AS s"
         )
+        wanted = [Field(self._key.text, "O"), Field("r.lof", "f8")]
+        rows = RowReader(self.source, wanted).few(origin, *parameters)
+        keys, lof = rows.columns
+        lof[lof == NULL_FLOAT] = np.nan
+        return Picked(keys.tolist(), rows.coordinates, lof)
 
     @cached_property
     def row_count(self) -> int:
         counted = "SELECT rows FROM pglof.visible WHERE id = $1::bigint"
         return int(self._db.rows(counted, self.stored.tracked.id)[0]["rows"] or 0)
-
-    def _pick(self, query: str, *parameters: Any) -> Picked:
-        """Read a query that gives stored rows and their `lof`, in its order."""
-        origin = f"({query}) AS r, LATERAL (SELECT {under_source_names(self.source)}) AS s"
-        wanted = [Field(self._key.text, "O"), Field("r.lof", "f8")]
-        rows = RowReader(self.source, wanted).few(origin, *parameters)
-        keys, lof = rows.columns
-        lof[lof == NULL_FLOAT] = np.nan
-        return Picked(keys.tolist(), rows.coordinates, rows.groups, rows.labels, lof)
 
 
 def _current_generation(tracked: Tracked, source: Source) -> Generation:

@@ -62,7 +62,6 @@ def read_keyed(
     wanted: Sequence[Field] = (),
     *,
     ordered: bool = False,
-    warns: bool = True,
     each: int | None = None,
 ) -> tuple[Keys, Rows]:
     """Every row, and its key. `ordered` sorts them by it. `each` is as for a RowReader."""
@@ -73,7 +72,7 @@ def read_keyed(
     if ordered and key.is_integer:
         rows = rows.at(np.lexsort((rows.columns[0], rows.columns[0] == NULL_INT)))
     keys, rows.columns = Keys(rows.columns[:count]), rows.columns[count:]
-    if warns and key.is_guessed and (twice := keys.repeated()) is not None:
+    if key.is_guessed and (twice := keys.repeated()) is not None:
         source.db.warn(
             f"several rows of {source.label} have {shown(twice)} in {listed(key.columns)}, "
             "so a join on it multiplies rows",

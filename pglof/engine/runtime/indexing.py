@@ -75,6 +75,13 @@ def spans(starts: NDArray[Any], counts: NDArray[Any]) -> Ints:
     return joined
 
 
+def spread(starts: Ints, sizes: Ints, counts: Ints) -> Ints:
+    """For each run of places, `count` of them at even steps from its start."""
+    steps = spans(np.zeros_like(counts), counts)
+    places: Ints = starts.repeat(counts) + steps * sizes.repeat(counts) // counts.repeat(counts)
+    return places
+
+
 def grouped(labels: Index, count: int) -> tuple[Index, Ints]:
     """A stable order that sorts labels in range(count), and the offsets of each label in it."""
     if count == 1:
