@@ -32,6 +32,8 @@ class _Bytes(NamedTuple):
 # What pgvector's send functions give, and what pglof.pack does.
 _SENT = {"vector": _Bytes(4, ">f4"), "halfvec": _Bytes(4, ">f2")}
 _PACKED = {"float4": _Bytes(20, "<f4"), "float8": _Bytes(20, "<f8")}
+# An array of up to so many numbers crosses as those numbers.
+_SHORT = 32
 
 
 class Vectors:
@@ -40,15 +42,16 @@ class Vectors:
     def __init__(self, relation: Relation, column: Column, metric: Metric) -> None:
         """For a column with no declared length, this looks at one row."""
         self._relation, self.column = relation, column
-        self._bytes = _PACKED.get(column.base) if relation.db.in_server else None
-        declared = None
-        if not column.is_array:
-            self._bytes, declared = _SENT[column.base], re.search(r"\((\d+)\)$", column.type)
+        declared = None if column.is_array else re.search(r"\((\d+)\)$", column.type)
         length = _length(column)
         self.dimensions = (
             int(declared[1]) if declared else relation.first(column, length, f"{length} > 0") or 2
         )
         refuse_dimensions(self.dimensions, metric)
+        self._bytes = None if column.is_array else _SENT[column.base]
+        # Bytes are copied once more than numbers are, which takes memory. Long arrays are worth it.
+        if column.is_array and relation.db.in_server and self.dimensions > _SHORT:
+            self._bytes = _PACKED.get(column.base)
         self.field = self.field_of(column, bool(declared))
 
     def field_of(self, column: Column, is_declared: bool = False) -> Field:
